@@ -1,0 +1,1 @@
+"""The only code that knows AnnData's formats and the slots in which results are stored."""

@@ -1,0 +1,35 @@
+"""What the package tells its user: log lines, warnings, progress bars and the lists in error messages."""
+
+import logging
+import warnings
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+logger = logging.getLogger("backdecon")
+logger.setLevel(logging.INFO)
+_handler = logging.StreamHandler()
+# A program that configures logging gets our records through its own handlers, and must not see them twice.
+_handler.addFilter(lambda _: not logging.getLogger().handlers)
+logger.addHandler(_handler)
+
+
+def warn(message: str) -> None:
+    """Tell the user of something that may make the result misleading."""
+    warnings.warn(message, UserWarning, stacklevel=2)
+
+
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Iterate with a progress bar that appears only once the work has proved long."""
+    quiet = not logger.isEnabledFor(logging.INFO)
+    return tqdm(items, desc=description, total=total, delay=3, leave=False, disable=quiet)
+
+
+def listed(names: Collection[object], most: int = 5) -> str:
+    """Quote the first few names and count the rest."""
+    shown = ", ".join(repr(str(name)) for name in islice(names, most)) or "none"
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

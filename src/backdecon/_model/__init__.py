@@ -1,0 +1,1 @@
+"""The graphical model of backward deconvolution, on arrays."""

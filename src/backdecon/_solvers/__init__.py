@@ -1,0 +1,1 @@
+"""Batched numerics that the methods share."""

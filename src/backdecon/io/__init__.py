@@ -1,0 +1,1 @@
+"""Readers of bulk tables, signatures and other tools' results."""

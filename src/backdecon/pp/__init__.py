@@ -1,0 +1,1 @@
+"""Preprocessing: pair the two data sets and choose genes."""

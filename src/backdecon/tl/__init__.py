@@ -1,0 +1,1 @@
+"""Tools: deconvolve, compare methods, and analyse the fractions."""
