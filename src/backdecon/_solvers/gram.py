@@ -29,7 +29,9 @@ class WeightedGram:
         if self._table is not None:
             packed = weights.T @ self._table.T
         else:
-            packed = sum(weights[genes].T @ self._products(genes).T for genes in self._blocks)
+            packed = np.zeros((weights.shape[1], self._n_pairs))
+            for genes in self._blocks:
+                packed += weights[genes].T @ self._products(genes).T
         return packed.take(self._pair, axis=1)
 
     def _products(self, genes: slice) -> Floats:

@@ -55,7 +55,8 @@ def _solve(gram: Floats, rhs: Floats, start: Floats | None, *, on_simplex: bool)
     if start is not None:
         x[:] = start
     # One dtype and layout, so that the kernel is compiled once.
-    _solve_all(np.require(grams, np.float64, "CW"), np.require(rhs, np.float64, "CW"), x, on_simplex)
+    grams, rhs = (np.require(array, np.float64, ["C", "W"]) for array in (grams, rhs))
+    _solve_all(grams, rhs, x, on_simplex)
     if not (np.isfinite(grams).all() and np.isfinite(rhs).all()):
         x[~(np.isfinite(grams).all(axis=(1, 2)) & np.isfinite(rhs).all(axis=1))] = np.nan
     return x
@@ -69,7 +70,7 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
     target = work[0]
     for problem in range(n):
         gram, b, x = grams[problem % len(grams)], rhs[problem], solutions[problem]
-        size: Any = np.int64(0)  # Not a literal, for which numba would compile the callees a second time.
+        size: Any = np.int64(0)  # For a literal, numba would compile the callees a second time.
         for j in range(k):
             free[size] = j
             if x[j] > 0 and _factor_row(gram, free, size, factor) > _DEPENDENT * gram[j, j]:
@@ -82,7 +83,12 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
 
         # The method is finite; the bound only ends cycles among points that are equal up to rounding.
         for _ in range(50 * k):
-            _solve_free(factor, b, free, size, on_simplex, work)
+            # On the simplex only differences between columns matter; those from the shortest are the most accurate.
+            anchor: Any = np.int64(-1)
+            for i in range(size if on_simplex else 0):
+                if anchor < 0 or gram[free[i], free[i]] < gram[anchor, anchor]:
+                    anchor = free[i]
+            _solve_free(factor, b, free, size, anchor, work)
             # Walk towards the target until a coordinate reaches zero. From the start, x = 0, all that block go at once.
             step, blocking = np.inf, -1
             for i in range(size):
@@ -93,7 +99,7 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
             if blocking < 0:
                 for i in range(size):
                     x[free[i]] = target[i]
-                entering = _entering(gram, b, x, free, size, on_simplex)
+                entering = _entering(gram, b, x, free, size, anchor)
                 if entering < 0 or size == k:
                     break
                 free[size] = entering
@@ -134,10 +140,10 @@ def _factor_row(gram: Floats, free: Ints, row: int, factor: Floats) -> float:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _solve_free(factor: Floats, b: Floats, free: Ints, size: int, on_simplex: bool, work: Floats) -> None:
+def _solve_free(factor: Floats, b: Floats, free: Ints, size: int, anchor: int, work: Floats) -> None:
     """Put the minimiser over the free columns, whatever its signs, into ``work[0]``."""
-    # On the simplex only differences of b matter, and taking them first avoids cancellation.
-    offset = b[free[0]] if on_simplex else 0.0
+    on_simplex = anchor >= 0
+    offset = b[anchor] if on_simplex else 0.0
     for side in range(2 if on_simplex else 1):
         for i in range(size):
             value = 1.0 if side else b[free[i]] - offset
@@ -158,22 +164,18 @@ def _solve_free(factor: Floats, b: Floats, free: Ints, size: int, on_simplex: bo
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _entering(gram: Floats, b: Floats, x: Floats, free: Ints, size: int, on_simplex: bool) -> int:
+def _entering(gram: Floats, b: Floats, x: Floats, free: Ints, size: int, anchor: int) -> int:
     """Return the column at zero along which the objective falls fastest, or -1 at the optimum."""
-    # On the simplex, weight is taken from a free column; the shortest has the most accurate gradient.
-    giver = free[0] if size else 0
-    for i in range(size):
-        if gram[free[i], free[i]] < gram[giver, giver]:
-            giver = free[i]
+    on_simplex = anchor >= 0
     best, entering = 0.0, -1
     for j in range(len(b)):
         if x[j] > 0 or gram[j, j] <= 0:
             continue
-        descent = b[j] - b[giver] if on_simplex else b[j]
+        descent = b[j] - b[anchor] if on_simplex else b[j]
         magnitude = abs(descent)
         for i in range(size):
             own = gram[j, free[i]] * x[free[i]]
-            given = gram[giver, free[i]] * x[free[i]] if on_simplex else 0.0
+            given = gram[anchor, free[i]] * x[free[i]] if on_simplex else 0.0
             descent -= own - given
             magnitude += abs(own) + abs(given)
         slope = descent / np.sqrt(gram[j, j])
