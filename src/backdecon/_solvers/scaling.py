@@ -1,0 +1,19 @@
+"""Rescaling of columns that leaves the degenerate ones at zero."""
+
+import numpy as np
+
+from backdecon._types import Floats
+
+
+def z_scores(columns: Floats) -> Floats:
+    """Centre each column and divide it by its standard deviation. A constant column becomes zeros."""
+    centred = columns - columns[:1]  # Unlike its mean, this leaves a constant column without rounding error.
+    centred = centred - centred.mean(axis=0)
+    spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / max(len(columns) - 1, 1))
+    return centred / np.where(spread > 0, spread, 1)
+
+
+def shares(values: Floats, axis: int) -> Floats:
+    """Divide by the sums along an axis. Zeros stay zeros."""
+    totals = values.sum(axis=axis, keepdims=True)
+    return values / np.where(totals != 0, totals, 1)

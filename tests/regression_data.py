@@ -1,0 +1,27 @@
+"""Inputs and comparisons for the methods that regress the bulk on a reference."""
+
+import numpy as np
+from reference_data import expected, given
+
+
+def signature_and_bulk(case, *, cpm=False):
+    """Return the signature, and the bulk's rows for its genes."""
+    signature, bulk = given("signature", case), given("bulk", case).astype(float)
+    if cpm:
+        bulk *= 1e6 / bulk.sum()
+    return signature.to_numpy(), bulk.loc[signature.index].to_numpy()
+
+
+def assert_matches(fractions, name, case, tolerance=1e-8):
+    """Compare fractions, in the bulk's order of samples and the signature's order of types, with an original's."""
+    original = expected(name, case).loc[given("bulk", case).columns, given("signature", case).columns]
+    np.testing.assert_allclose(fractions, original, rtol=0, atol=tolerance)
+
+
+def mixtures(seed=0, n_genes=120, n_types=4, n_samples=6):
+    """Return a signature with markers for each type, exact mixtures of it, and their fractions."""
+    rng = np.random.default_rng(seed)
+    signature = rng.lognormal(4, 1, (n_genes, n_types))
+    signature[np.arange(n_genes), np.arange(n_genes) % n_types] *= 10
+    fractions = rng.dirichlet(np.full(n_types, 2), n_samples)
+    return signature, signature @ fractions.T, fractions
