@@ -1,6 +1,6 @@
-"""Type aliases and the unit that every layer shares."""
+"""The small types and the unit that every layer shares."""
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,3 +12,25 @@ Seed: TypeAlias = int | np.random.Generator | None
 
 MILLION = 1e6
 """The total to which every cell and every bulk sample is scaled, over all of its genes."""
+
+
+class GeneGroups(NamedTuple):
+    """Genes in groups whose members are taken to behave alike, such as the markers of one cell type."""
+
+    genes: Ints
+    """Positions among the shared genes."""
+    codes: Ints
+    """Each of those genes' position in `names`."""
+    names: list[str]
+
+    @classmethod
+    def of(cls, genes: Ints, codes: Ints, names: list[str]) -> "GeneGroups":
+        """Order the genes by group, and drop the groups that have none."""
+        order = np.argsort(codes, kind="stable")
+        filled, codes = np.unique(codes[order], return_inverse=True)
+        return cls(genes[order], codes, [names[code] for code in filled])
+
+    @property
+    def sizes(self) -> Ints:
+        """The number of genes in each group."""
+        return np.bincount(self.codes)

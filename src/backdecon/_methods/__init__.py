@@ -1,7 +1,9 @@
 """The deconvolution methods, on arrays. To add one, write its file and add its record to the table."""
 
-from . import bmind, deconf, deconrnaseq, dwls, lsfit, nmf, rad
+from . import bayesprism, bmind, deconf, deconrnaseq, dwls, lsfit, music, nmf, nusvr, rad
 from .contract import Method
+
+DEFAULT_METHOD = "dwls"
 
 METHODS: dict[str, Method] = {
     method.name: method
@@ -14,5 +16,8 @@ METHODS: dict[str, Method] = {
         lsfit.METHOD,
         dwls.METHOD,
         bmind.METHOD,
+        music.METHOD,
+        nusvr.METHOD,
+        bayesprism.METHOD,
     )
 }

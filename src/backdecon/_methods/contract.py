@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
+from backdecon._estimate import Fraction
 from backdecon._reference import Reference
 from backdecon._types import Floats
 
@@ -57,7 +58,7 @@ class Method:
     """Takes a `Problem`, and the method's own options as keyword-only arguments."""
     needs: Literal["cells", "signature", "optional signature", "nothing"]
     """The least reference that it works with. Labelled cells also provide a signature."""
-    fraction: Literal["cell", "rna", "neither"]
+    fraction: Fraction
     """RNA fractions are shares of the transcripts of all the reference's genes, not only of the problem's."""
     paper: str
     genes: Literal["markers", "all"] = "markers"

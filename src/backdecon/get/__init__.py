@@ -1,1 +1,5 @@
 """Stored results as data frames."""
+
+from ._proportions import proportions
+
+__all__ = ["proportions"]

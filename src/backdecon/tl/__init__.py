@@ -1,1 +1,7 @@
 """Tools: deconvolve, compare methods, and analyse the fractions."""
+
+from ._choice import methods
+from ._deconvolve import deconvolve
+from ._signature import signature
+
+__all__ = ["deconvolve", "methods", "signature"]

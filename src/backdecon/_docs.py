@@ -1,0 +1,59 @@
+"""Parameter descriptions that several public functions share."""
+
+from collections.abc import Callable
+from inspect import cleandoc
+from typing import TypeVar
+
+F = TypeVar("F", bound=Callable)
+
+SHARED = {
+    "mdata": """
+        mdata
+            Cells and bulk, from :func:`backdecon.pp.combine` or built by hand.""",
+    "sources": """
+        layer
+            Where the cells' counts are: a layer, or ``"raw"`` for ``.raw``. By default ``layers["counts"]`` if it
+            exists, else ``.X``. Values after ``log1p`` are accepted if undoing it gives counts or equal totals.
+        bulk_layer
+            Where the bulk's counts or TPM are. By default ``layers["counts"]`` if it exists, else ``.X``; and
+            ``layers["tpm"]``, if it exists, for the methods that prefer TPM.
+        sc_mod
+            The modality that holds the cells.
+        bulk_mod
+            The modality that holds the bulk.""",
+    "markers": """
+        markers
+            A dict of group to genes, or a column of ``.var``, used as given. By default a ``gene_group`` column that
+            you wrote is used; otherwise markers are selected, by the rule of :func:`backdecon.pp.marker_genes`.""",
+    "cell_size": """
+        cell_size
+            RNA per cell of each type, in any one unit, to convert RNA fractions into fractions of cells.
+            By default it comes from the cells.""",
+    "rng": """
+        rng
+            A seed or a random generator.""",
+    "key": """
+        key
+            The key of a stored result. By default the latest.""",
+    "bulk_mod": """
+        bulk_mod
+            The modality that holds the bulk.""",
+    "figure": """
+        palette
+            Colours of the cell types: a list, a dict or the name of a colour map. By default those that scanpy uses.
+        ax
+            Axes to draw on.
+        show
+            Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
+        save
+            A file to save the figure in.""",
+}
+
+
+def documented(function: F) -> F:
+    """Replace each ``%(name)s`` in a docstring with the shared text of that name."""
+    text = cleandoc(function.__doc__ or "")
+    for name, shared in SHARED.items():
+        text = text.replace(f"%({name})s", cleandoc(shared))
+    function.__doc__ = text
+    return function
