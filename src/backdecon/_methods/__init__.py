@@ -1,13 +1,14 @@
 """The deconvolution methods, on arrays. To add one, write its file and add its record to the table."""
 
-from . import bayesprism, bmind, deconf, deconrnaseq, dwls, lsfit, music, nmf, nusvr, rad
+from . import bayesprism, bmind, deconf, deconrnaseq, dwls, lsfit, music, nmf, nusvr, rad, robust
 from .contract import Method
 
-DEFAULT_METHOD = "dwls"
+DEFAULT_METHOD = "robust"
 
 METHODS: dict[str, Method] = {
     method.name: method
     for method in (
+        robust.METHOD,
         nmf.METHOD,
         deconf.ORIGINAL,
         deconf.FAST,

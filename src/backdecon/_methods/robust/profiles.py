@@ -1,0 +1,99 @@
+"""The types' profiles with their uncertainty, and the genes that tell the types apart."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from backdecon._reference import Pools, Reference
+from backdecon._types import MILLION, Floats, Ints
+
+PRIOR_MOLECULES = 0.5
+"""What is added to each pooled count: Jeffreys' prior, so that a gene which was not seen is not taken as silent."""
+MARKERS = 30
+"""Genes for each type against all others."""
+PAIR_MARKERS = 15
+"""Genes for each type against each of its neighbours."""
+NEIGHBOURS = 5
+STANDARD_ERRORS = 2
+"""How far below its estimate a gene's fold change is taken when genes are ranked."""
+
+
+class Profiles(NamedTuple):
+    """Genes x types."""
+
+    mean: Floats
+    """Positive throughout."""
+    variance: Floats
+    """Of the mean."""
+
+    @classmethod
+    def of_cells(cls, reference: Reference) -> Self:
+        """Pool each type's cells, and shrink what rests on few molecules towards the gene's mean over all cells."""
+        # A gene that is seldom detected is detected as one molecule, whether values are UMIs, reads or normalised.
+        detected = reference.n_detected > 0
+        molecule = np.quantile(reference.counts[detected] / reference.n_detected[detected], 0.1)
+        counts, depth = reference.counts / molecule, reference.totals / molecule / MILLION
+        overall = (counts.sum(axis=1, keepdims=True) + 1) / depth.sum()
+        exposure = depth + PRIOR_MOLECULES / overall
+        variance = reference.variance / reference.n_cells
+        if reference.donors is not None:
+            variance = np.maximum(variance, _variance_over_donors(reference.donors, len(depth)))
+        return cls((counts + PRIOR_MOLECULES) / exposure, (np.maximum(variance * depth**2, counts) + 1) / exposure**2)
+
+    @classmethod
+    def of_signature(cls, signature: Floats) -> Self:
+        """Treat a bare signature as counts whose smallest values are single molecules."""
+        molecule = np.quantile(signature[signature > 0], 0.02)
+        return cls(signature + PRIOR_MOLECULES * molecule, (signature + molecule) * molecule)
+
+    def with_background(self, genes: Ints) -> "Profiles":
+        """Keep these genes, and add a last type that stands for whatever the reference lacks."""
+        # The lower median over types is a gene's level in an ordinary cell, and no mixture of the types imitates it.
+        background = np.quantile(self.mean[genes], 0.5, axis=1, method="lower")
+        return Profiles(np.column_stack([self.mean[genes], background]), np.pad(self.variance[genes], [(0, 0), (0, 1)]))
+
+
+def _variance_over_donors(donors: Pools, n_types: int) -> Floats:
+    """Return the variance of each type's pooled mean with donors as the sampled units; zero for a single donor."""
+    variance = np.zeros((len(donors.counts), n_types))
+    for k in np.unique(donors.type):
+        counts, totals = donors.counts[:, donors.type == k], donors.totals[donors.type == k]
+        if len(totals) > 1:
+            excess = counts - counts.sum(axis=1, keepdims=True) * totals / totals.sum()
+            variance[:, k] = (excess**2).sum(axis=1) * (MILLION / totals.sum()) ** 2 * len(totals) / (len(totals) - 1)
+    return variance
+
+
+def informative_genes(profiles: Profiles) -> Ints:
+    """Choose genes by a lower bound on their fold change: against all other types, and against each close one."""
+    level = np.ascontiguousarray(np.log(profiles.mean).T)
+    error = np.ascontiguousarray((profiles.variance / profiles.mean**2).T)
+    top, all_genes = level.argmax(axis=0), np.arange(len(profiles.mean))
+
+    def bound(k: int, others: Ints, genes: Ints) -> Floats:
+        rivals = np.ix_(others, genes)
+        return level[k, genes] - level[rivals] - STANDARD_ERRORS * np.sqrt(error[k, genes] + error[rivals])
+
+    chosen: list[Ints] = []
+    for k, neighbours in enumerate(_neighbours(profiles.mean)):
+        own = np.flatnonzero(top == k)
+        against_all = bound(k, np.delete(np.arange(len(level)), k), own).min(axis=0)
+        chosen.append(own[_best(against_all, MARKERS)])
+        chosen += [_best(scores, PAIR_MARKERS) for scores in bound(k, neighbours, all_genes)]
+    genes = np.unique(np.concatenate(chosen))
+    # Where hardly any difference is certain, there is no ground to prefer some genes.
+    return genes if len(genes) >= 3 * len(level) else all_genes
+
+
+def _neighbours(mean: Floats) -> Ints:
+    """Return each type's closest other types, by the Hellinger distance of their profiles."""
+    roots = np.sqrt(mean / mean.sum(axis=0))
+    affinity = roots.T @ roots
+    np.fill_diagonal(affinity, -1)
+    return np.argsort(-affinity, axis=1)[:, : min(NEIGHBOURS, len(affinity) - 1)]
+
+
+def _best(scores: Floats, most: int) -> Ints:
+    """Return the positions of the highest positive scores, with all that tie, so that gene order does not matter."""
+    lowest = np.partition(scores, -most)[-most] if len(scores) > most else 0
+    return np.flatnonzero((scores >= lowest) & (scores > 0))
