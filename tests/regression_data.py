@@ -3,6 +3,8 @@
 import numpy as np
 from reference_data import expected, given
 
+from backdecon._reference import Pools
+
 
 def signature_and_bulk(case, *, cpm=False):
     """Return the signature, and the bulk's rows for its genes."""
@@ -25,3 +27,23 @@ def mixtures(seed=0, n_genes=120, n_types=4, n_samples=6):
     signature[np.arange(n_genes), np.arange(n_genes) % n_types] *= 10
     fractions = rng.dirichlet(np.full(n_types, 2), n_samples)
     return signature, signature @ fractions.T, fractions
+
+
+def pools(case, by):
+    """Pool the cells' counts by type and by a second column, with types in the signature's order."""
+    counts, meta = given("sc_counts", case).T, given("sc_meta", case)
+    types = given("signature", case).columns.get_indexer(meta["cell_type"])
+    groups = counts.groupby([types, meta[by].factorize()[0]])
+    pooled = groups.sum().astype(float)
+    return Pools(
+        counts=pooled.to_numpy().T,
+        totals=pooled.sum(axis=1).to_numpy(),
+        n_cells=groups.size().to_numpy(),
+        type=pooled.index.get_level_values(0).to_numpy(),
+        member=pooled.index.get_level_values(1).to_numpy(),
+    )
+
+
+def whole_bulk(case):
+    """Return the bulk's counts, with genes in the cells' order."""
+    return given("bulk", case).loc[given("sc_counts", case).index].to_numpy(float, copy=True)

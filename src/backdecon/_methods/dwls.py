@@ -5,7 +5,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from backdecon._messages import progress, warn
-from backdecon._solvers.gram import WeightedGram
+from backdecon._solvers.gram import WeightedGram, pair_index
 from backdecon._solvers.least_squares import least_squares
 from backdecon._solvers.nnls import nnls
 from backdecon._solvers.scaling import shares
@@ -66,22 +66,23 @@ def _choose_dampening(signature: Floats, sample: Floats, start: Floats) -> int:
     # lower one. So two sums for each such band give the normal equations of all caps, in one pass over the genes.
     bands = np.searchsorted(caps, weights)
     columns, subsets = np.column_stack([signature, sample]), gene_subsets(n_genes)
-    equations = np.zeros((n_caps, N_SUBSETS, k + 1, k + 1))
+    equations = np.zeros((n_caps, (k + 1) * (k + 2) // 2, N_SUBSETS))
     capped = np.zeros_like(equations)
     for band in np.unique(bands):
         genes = np.flatnonzero(bands == band)
         gram, members = WeightedGram(columns[genes]), subsets[genes].astype(float)
         if band < n_caps:
-            equations[band] = gram(members * weights[genes, None])
+            equations[band] = gram.packed(members * weights[genes, None])
         if band > 0:
-            capped[band - 1] = gram(members)
+            capped[band - 1] = gram.packed(members)
     for j in range(1, n_caps):
         equations[j] += equations[j - 1]
         capped[-j - 1] += capped[-j]
-    equations += caps[:, None, None, None] * capped
+    capped *= caps[:, None, None]
+    equations += capped
 
-    equations = equations.reshape(-1, k + 1, k + 1)
-    fits, full_rank = least_squares(equations[:, :k, :k], equations[:, :k, k])
+    unpacked = np.hstack(list(equations))[pair_index(k + 1)].T
+    fits, full_rank = least_squares(unpacked[:, :k, :k], unpacked[:, :k, k])
     spread = shares(fits, axis=1).reshape(n_caps, N_SUBSETS, k).var(axis=1).mean(axis=1)
     usable = full_rank.reshape(n_caps, N_SUBSETS).all(axis=1)
     return int(np.where(usable, spread, np.inf).argmin()) + 1 if usable.any() else 0

@@ -1,0 +1,141 @@
+"""BayesPrism: reads are allocated to cell states, the profiles adapt to the cohort, and reads are allocated again.
+
+The original's Gibbs sampler is replaced by the fixed point of its expected update.
+"""
+
+from typing import NamedTuple, cast
+
+import numpy as np
+from scipy.special import wrightomega
+
+from backdecon._messages import listed
+from backdecon._reference import Reference
+from backdecon._solvers.batches import map_batches
+from backdecon._solvers.poisson import poisson_mixture
+from backdecon._solvers.scaling import shares
+from backdecon._types import MILLION, Bools, Floats, Ints
+
+from .contract import Fit, Method, Problem
+
+_OUTLIER_SHARE = 0.01
+_OUTLIER_SAMPLES = 0.1
+_PROFILE_FLOOR = 1e-8
+_PRIOR_VARIANCE = 2.0**2
+_LARGEST_LOG_CHANGE = 20
+_BATCH = 32
+
+
+class PrismFit(NamedTuple):
+    """Shares of the reads of the given genes. A sample without reads gets zeros."""
+
+    fractions: Floats
+    """Samples x types."""
+    states: Floats
+    """Samples x states, from the first stage."""
+
+
+def bayesprism(
+    counts: Floats, state_type: Ints, bulk: Floats, *, update: bool = True, malignant: int | None = None
+) -> PrismFit:
+    """Fit the bulk's counts, given the pooled counts of the cell states, genes x states, and each state's type."""
+    membership = np.eye(state_type.max() + 1)[state_type]
+    has_reads = bulk.any(axis=0)[:, None]
+    phi = profiles(counts)
+    states = _mixture(phi, bulk)
+    fractions = states @ membership
+    if update and has_reads.any():
+        ratio = bulk / (phi @ states.T)
+        psi = _adapt(profiles(counts @ membership), (phi * (ratio @ states)) @ membership)
+
+        def with_own_tumour(sample: slice) -> Floats:
+            own = psi.copy()
+            own[:, [malignant]] = profiles(ratio[:, sample] * (phi @ (states[sample] * (state_type == malignant)).T))
+            return shares(poisson_mixture(own, bulk[:, sample]), axis=1)
+
+        if malignant is None:
+            fractions = _mixture(psi, bulk)
+        else:
+            fractions = np.concatenate(map_batches(with_own_tumour, len(states), 1, "bayesprism"))
+    return PrismFit(fractions * has_reads, states * has_reads)
+
+
+def kept_genes(counts: Floats, bulk: Floats) -> Bools:
+    """Mark the genes that the cells express and that do not dominate the bulk, which is in counts per million."""
+    return counts.any(axis=1) & ((bulk > _OUTLIER_SHARE * MILLION).mean(axis=1) <= _OUTLIER_SAMPLES)
+
+
+def profiles(counts: Floats) -> Floats:
+    """Normalise each column, and put a floor under those that hold a zero."""
+    phi = shares(counts, axis=0)
+    return np.where(phi.all(axis=0), phi, shares(phi * (1 - _PROFILE_FLOOR * len(phi)) + _PROFILE_FLOOR, axis=0))
+
+
+def _mixture(phi: Floats, bulk: Floats) -> Floats:
+    reads = map_batches(lambda batch: poisson_mixture(phi, bulk[:, batch].copy()), bulk.shape[1], _BATCH, "bayesprism")
+    return shares(np.concatenate(reads), axis=1)
+
+
+def _adapt(phi: Floats, reads: Floats) -> Floats:
+    """Return, for each type, the ψ ∝ φ exp(γ) that maximises ``Σ reads log ψ - |γ|² / 2σ²``."""
+    # At the optimum, γ/σ² + c φ exp(γ) = reads for each gene, and Σγ = 0. Wright's ω solves the former for a given c.
+    # The sum is then a falling, concave function of log c, on which Newton's method cannot fail.
+    log_expected = np.log(_PRIOR_VARIANCE * phi * reads.sum(axis=0))
+    for _ in range(100):
+        fitted = wrightomega(log_expected + _PRIOR_VARIANCE * reads)
+        gamma = np.log(fitted) - log_expected
+        step = gamma.sum(axis=0) / (fitted / (1 + fitted)).sum(axis=0)
+        if np.abs(step).max() < 1e-9:
+            break
+        log_expected += step
+    return np.where(np.abs(gamma).max(axis=0) > _LARGEST_LOG_CHANGE, phi, shares(fitted, axis=0))
+
+
+def state_counts(reference: Reference) -> tuple[Floats, Ints]:
+    """Return the pooled counts of the cell states and each state's type. Without states, each type is one."""
+    if reference.states is None:
+        return reference.counts, np.arange(len(reference.n_cells))
+    return reference.states.counts, reference.states.type
+
+
+def usable_genes(problem: Problem) -> Bools:
+    """Return `kept_genes`, unless they leave a type without reads."""
+    counts = cast("Reference", problem.reference).counts
+    genes = kept_genes(counts, problem.bulk)
+    if lost := [
+        name for name, has_reads in zip(problem.types, counts[genes].any(axis=0), strict=True) if not has_reads
+    ]:
+        raise ValueError(
+            f"BayesPrism leaves out genes that exceed {_OUTLIER_SHARE:.0%} of the bulk's reads, and {listed(lost)} "
+            f"express none of the other {genes.sum():,}. Give it the whole transcriptome, or use another method."
+        )
+    return genes
+
+
+def fit(problem: Problem, *, update: bool = True, malignant: str | None = None) -> Fit:
+    """Run BayesPrism, counting each sample as a million reads.
+
+    `update=False` stops after the first stage. The type named by `malignant` gets a profile for each sample.
+    """
+    if malignant is not None and str(malignant) not in problem.types:
+        raise ValueError(f"malignant={malignant!r} is not a cell type. Choose one of {listed(problem.types, 20)}.")
+    if malignant is not None and not update:
+        raise ValueError("`malignant` acts only on the update of the profiles. Leave it out, or pass update=True.")
+    reference = cast("Reference", problem.reference)
+    genes = usable_genes(problem)
+    counts, state_type = state_counts(reference)
+    tumour = None if malignant is None else problem.types.index(str(malignant))
+    result = bayesprism(counts[genes], state_type, problem.bulk[genes], update=update, malignant=tumour)
+    # The shares are of the kept genes, which hold a different part of each type's RNA.
+    return Fit(fractions=result.fractions * reference.totals / reference.counts[genes].sum(axis=0))
+
+
+METHOD = Method(
+    name="bayesprism",
+    fit=fit,
+    needs="cells",
+    fraction="rna",
+    paper="Chu et al. (2022), Nature Cancer 3:505",
+    genes="all",
+    unit="counts",
+    needs_counts=True,
+)
