@@ -24,3 +24,9 @@ def test_reaches_the_fixed_point_of_em(kind, depth):
     np.testing.assert_allclose(1 + x * ((counts / (profiles @ x.T)).T @ profiles), x, rtol=0, atol=1e-3)
     if kind == "duplicate":
         np.testing.assert_allclose(x[:, 0], x[:, 1], rtol=1e-3)
+
+
+def test_stopping_early_is_reported(monkeypatch):
+    monkeypatch.setattr("backdecon._solvers.poisson._MAX_STEPS", 1)
+    with pytest.warns(UserWarning, match="not converged"):
+        poisson_mixture(np.array([[0.5, 0.4], [0.5, 0.6]]), np.array([[490.0], [510]]))

@@ -17,3 +17,9 @@ def test_matches_libsvm_run_to_convergence(kind):
     nu = np.tile([0.25, 0.5, 0.75], 2)
     exact = [NuSVR(kernel="linear", nu=n, tol=1e-9).fit(design, y).coef_[0] for y, n in zip(targets, nu, strict=True)]
     np.testing.assert_allclose(nu_svr(design, targets, nu), exact, atol=1e-4)
+
+
+def test_stopping_early_is_reported(monkeypatch):
+    monkeypatch.setattr("backdecon._solvers.svr._MAX_STEPS", 1)
+    with pytest.warns(UserWarning, match="not converged"):
+        nu_svr(np.eye(3), np.array([[1.0, 0, -1]]), np.array([0.5]))

@@ -39,17 +39,17 @@ def bayesprism(
 ) -> PrismFit:
     """Fit the bulk's counts, given the pooled counts of the cell states, genes x states, and each state's type."""
     membership = np.eye(state_type.max() + 1)[state_type]
-    has_reads = bulk.any(axis=0)[:, None]
+    has_reads = bulk.T.any(axis=1, keepdims=True)
     phi = profiles(counts)
     states = _mixture(phi, bulk)
-    fractions = states @ membership
+    fractions: Floats = states @ membership
     if update and has_reads.any():
         ratio = bulk / (phi @ states.T)
         psi = _adapt(profiles(counts @ membership), (phi * (ratio @ states)) @ membership)
 
         def with_own_tumour(sample: slice) -> Floats:
-            own = psi.copy()
-            own[:, [malignant]] = profiles(ratio[:, sample] * (phi @ (states[sample] * (state_type == malignant)).T))
+            reads = ratio[:, sample] * (phi @ (states[sample] * (state_type == malignant)).T)
+            own = np.where(np.arange(psi.shape[1]) == malignant, profiles(reads), psi)
             return shares(poisson_mixture(own, bulk[:, sample]), axis=1)
 
         if malignant is None:
@@ -101,9 +101,7 @@ def usable_genes(problem: Problem) -> Bools:
     """Return `kept_genes`, unless they leave a type without reads."""
     counts = cast("Reference", problem.reference).counts
     genes = kept_genes(counts, problem.bulk)
-    if lost := [
-        name for name, has_reads in zip(problem.types, counts[genes].any(axis=0), strict=True) if not has_reads
-    ]:
+    if lost := [problem.types[k] for k in np.flatnonzero(counts[genes].sum(axis=0) == 0)]:
         raise ValueError(
             f"BayesPrism leaves out genes that exceed {_OUTLIER_SHARE:.0%} of the bulk's reads, and {listed(lost)} "
             f"express none of the other {genes.sum():,}. Give it the whole transcriptome, or use another method."

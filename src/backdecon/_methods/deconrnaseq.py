@@ -16,7 +16,7 @@ def deconrnaseq(signature: Floats, bulk: Floats, *, scale: bool = True) -> Float
     if scale:
         signature, bulk = z_scores(signature), z_scores(bulk)
     fractions = simplex_qp(signature.T @ signature, bulk.T @ signature)
-    return np.where(bulk.any(axis=0)[:, None], fractions, 0)
+    return np.where(bulk.T.any(axis=1, keepdims=True), fractions, 0)
 
 
 def fit(problem: Problem, *, scale: bool = True) -> Fit:

@@ -29,4 +29,4 @@ def least_squares(gram: Floats, rhs: Floats) -> tuple[Floats, Bools]:
     for j in reversed(range(k)):
         x[j] *= inverse_diagonal[j]
         x[:j] -= factor[j, :j] * x[j]
-    return x.T.copy(), inverse_diagonal.all(axis=0)
+    return x.T.copy(), inverse_diagonal.min(axis=0) > 0

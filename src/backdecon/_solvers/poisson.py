@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from backdecon._messages import warn
 from backdecon._types import Floats
 
 from .gram import WeightedGram
@@ -23,7 +24,7 @@ def poisson_mixture(profiles: Floats, counts: Floats) -> Floats:
     EM needs thousands of rounds for similar profiles, so it only provides the start of Newton's method.
     """
     k = profiles.shape[1]
-    x = np.ones((counts.shape[1], k))
+    x: Floats = np.ones((counts.shape[1], k))
     for _ in range(_WARM_UP):
         x = 1 + x * ((counts / (profiles @ x.T)).T @ profiles)
 
@@ -45,6 +46,8 @@ def poisson_mixture(profiles: Floats, counts: Floats) -> Floats:
             break
         if done.any():
             active, counts, fitted = active[~done], counts[:, ~done], fitted[:, ~done]
+    else:
+        warn(f"The Poisson fit of {len(active)} samples had not converged after {_MAX_STEPS} steps.")
     return x
 
 

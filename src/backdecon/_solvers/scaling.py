@@ -7,10 +7,12 @@ from backdecon._types import Floats
 
 def z_scores(columns: Floats) -> Floats:
     """Centre each column and divide it by its standard deviation. A constant column becomes zeros."""
-    centred = columns - columns[:1]  # Unlike its mean, this leaves a constant column without rounding error.
-    centred = centred - centred.mean(axis=0)
+    # Unlike its mean, the first value leaves a constant column without rounding error.
+    centred = np.subtract(columns, columns[:1], dtype=np.float64)
+    centred -= centred.mean(axis=0)
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / max(len(columns) - 1, 1))
-    return centred / np.where(spread > 0, spread, 1)
+    centred *= 1 / np.where(spread > 0, spread, 1)
+    return centred
 
 
 def shares(values: Floats, axis: int) -> Floats:

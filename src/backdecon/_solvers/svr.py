@@ -10,12 +10,13 @@ Mehrotra's predictor-corrector method solves it from a feasible start. Slacks an
 
 import numpy as np
 
+from backdecon._messages import warn
 from backdecon._types import Floats
 
 from .gram import WeightedGram
 from .least_squares import least_squares
 
-_MAX_STEPS = 100
+_MAX_STEPS = 300
 _TOLERANCE = 1e-10  # mean product of a slack and its multiplier, for standardised data
 
 
@@ -51,6 +52,8 @@ def nu_svr(design: Floats, targets: Floats, nu: Floats) -> Floats:
         coefficients[active] += length * d_coefficients
         slack += length * d_slack
         multiplier += length * d_multiplier
+    else:
+        warn(f"{len(active)} support-vector regressions had not converged after {_MAX_STEPS} steps.")
     return coefficients[:, :k]
 
 
