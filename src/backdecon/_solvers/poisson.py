@@ -30,7 +30,7 @@ def poisson_mixture(profiles: Floats, counts: Floats) -> Floats:
 
     gram = WeightedGram(profiles)
     active = np.arange(len(x))
-    fitted = profiles @ x.T
+    fitted: Floats = profiles @ x.T
     for _ in range(_MAX_STEPS):
         current = x[active]
         ratio = counts / fitted
