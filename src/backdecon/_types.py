@@ -14,6 +14,14 @@ MILLION = 1e6
 """The total to which every cell and every bulk sample is scaled, over all of its genes."""
 
 
+class Labels(NamedTuple):
+    """A label per row."""
+
+    codes: Ints
+    """Positions in `names`; -1 where the label is missing."""
+    names: list[str]
+
+
 class GeneGroups(NamedTuple):
     """Genes in groups whose members are taken to behave alike, such as the markers of one cell type."""
 

@@ -47,7 +47,7 @@ class Bulk:
     def expressed(self) -> Bools:
         """For each shared gene, whether any sample has it."""
         matched = self.columns >= 0
-        return np.bincount(self.columns[matched], self.values.any(axis=0)[matched]) > 0
+        return np.bincount(self.columns[matched], self.values.max(axis=0)[matched]) > 0
 
 
 def read_bulk_units(adata: AnnData, layer: str | None, columns: Ints) -> dict[Unit, Bulk]:

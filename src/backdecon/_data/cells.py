@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -11,7 +11,7 @@ from anndata import AnnData
 from numba import njit
 from scipy import sparse
 
-from backdecon._blocks import CellBlock, CellSource, Sums
+from backdecon._blocks import CellBlock, Sums
 from backdecon._messages import listed, logger
 from backdecon._types import Floats, Ints
 
@@ -118,6 +118,15 @@ class _Cleaner:
                 )
 
 
+class Totals(NamedTuple):
+    """The margins of the cells' matrix."""
+
+    per_gene: Floats
+    cells_per_gene: Ints
+    per_cell: Floats
+    """Over all genes, also those that are not selected."""
+
+
 @dataclass(frozen=True)
 class Cells:
     """A `CellSource` over the user's matrix."""
@@ -127,6 +136,7 @@ class Cells:
     n_genes: int
     total_counts: Floats | None
     """The sizes recorded before the cells were normalised, if any."""
+    held: list[CellBlock] | None = None
 
     @property
     def n_cells(self) -> int:
@@ -140,43 +150,40 @@ class Cells:
 
     def select(self, genes: Ints) -> Self:
         """Keep the genes at these positions, in this order."""
+        if np.array_equal(genes, np.arange(self.n_genes)):
+            return self
         positions = np.full(self.n_genes + 1, -1)  # the extra item maps -1 to itself
         positions[genes] = np.arange(len(genes))
-        return replace(self, columns=positions[self.columns], n_genes=len(genes))
+        return replace(self, columns=positions[self.columns], n_genes=len(genes), held=None)
 
     def reduce(self, fold: Callable[[Iterable[CellBlock]], Sums], description: str) -> Sums:
         """Pass over all cells once."""
+        if self.held is not None:
+            return fold(self.held)
         cleaner = _Cleaner(self.columns.astype(np.int32), self.n_genes, self.storage.scale, self.storage.slot)
         return reduce_rows(self.storage.matrix, partial(cleaner.fold, fold), description)
 
-    def cached(self) -> CellSource:
+    def cached(self) -> Self:
         """Prepare for several passes: read the selected genes into memory if they fit a fixed budget."""
         head = self.storage.head
         expected = np.count_nonzero(self.columns[head.indices] >= 0) * self.n_cells / head.shape[0]
-        if expected > MAX_CACHED_VALUES or is_dask(self.storage.matrix):
+        if self.held is not None or expected > MAX_CACHED_VALUES or is_dask(self.storage.matrix):
             return self
-        return HeldCells(*self.reduce(_keep_blocks, "Reading markers"), self.n_genes)
+        return replace(self, held=self.reduce(_keep_blocks, "Reading markers")[0])
 
     def take(self, rows: Ints) -> tuple[sparse.csr_array, Floats]:
         """Read the counts and totals of some cells, given in ascending order."""
         counts, totals = self.reduce(partial(_keep_rows, rows), "Sampling cells")
         return sparse.vstack(counts, format="csr"), np.concatenate(totals)
 
+    def totals(self) -> Totals:
+        """Sum over cells and over genes."""
+        per_gene, cells_per_gene, per_cell = self.reduce(partial(_add_up, self.n_genes), "Counting")
+        return Totals(per_gene, cells_per_gene, np.concatenate(per_cell))
+
     def project(self, function: Callable[[sparse.csr_array], Floats]) -> Floats:
         """Compute a row of numbers for each cell."""
         return np.concatenate(self.reduce(partial(_apply, function), "Projecting cells")[0])
-
-
-@dataclass(frozen=True)
-class HeldCells:
-    """A `CellSource` whose blocks are in memory."""
-
-    blocks: list[CellBlock]
-    n_genes: int
-
-    def reduce(self, fold: Callable[[Iterable[CellBlock]], Sums], description: str) -> Sums:
-        """Pass over all cells once."""
-        return fold(self.blocks)
 
 
 def _keep_blocks(blocks: Iterable[CellBlock]) -> tuple[list[CellBlock]]:
@@ -190,6 +197,15 @@ def _keep_rows(rows: Ints, blocks: Iterable[CellBlock]) -> tuple[list, list]:
         counts.append(block.counts[within])
         totals.append(block.totals[within])
     return counts, totals
+
+
+def _add_up(n_genes: int, blocks: Iterable[CellBlock]) -> tuple[Floats, Ints, list[Floats]]:
+    sums, n_cells, totals = np.zeros(n_genes), np.zeros(n_genes, int), []
+    for block in blocks:
+        sums += np.bincount(block.counts.indices, block.counts.data, n_genes)
+        n_cells += np.bincount(block.counts.indices, minlength=n_genes)
+        totals.append(block.totals)
+    return sums, n_cells, totals
 
 
 def _apply(function: Callable[[sparse.csr_array], Floats], blocks: Iterable[CellBlock]) -> tuple[list[Floats]]:

@@ -12,9 +12,10 @@ from backdecon._types import GeneGroups, Ints
 
 from .inputs import Inputs
 from .labels import as_text, read_labels
-from .slots import ledger, write
+from .slots import check_writable, ledger, write
 
 COLUMN = "gene_group"
+OWNER = "_gene_group"
 
 Markers = Mapping[Any, Iterable[str]] | str
 
@@ -53,7 +54,7 @@ def groups_of_names(inputs: Inputs, groups: Mapping[Any, Iterable[str]]) -> Gene
                 f"No gene of the group {as_text(group)!r} is in both data sets. It lists {listed(names)}; "
                 f"the shared genes are named like {listed(inputs.genes, 3)}. Correct or remove the group."
             )
-        n_missing += np.count_nonzero(positions < 0)
+        n_missing += int(np.sum(positions < 0))
         for position in dict.fromkeys(positions[positions >= 0].tolist()):
             memberships.setdefault(position, []).append(as_text(group))
     if not memberships:
@@ -78,18 +79,23 @@ def find_genes(inputs: Inputs, names: Iterable[str]) -> Ints:
     return positions
 
 
+def check_storable(adata: AnnData) -> None:
+    """Refuse to overwrite groups that the user wrote."""
+    check_writable(OWNER, adata, [f"var/{COLUMN}"])
+
+
 def store_groups(adata: AnnData, columns: Ints, groups: GeneGroups, rule: Mapping[str, Any]) -> None:
     """Write the column, and what tells it later from one that the user wrote or edited."""
     codes = np.full(max(columns.max(), groups.genes.max()) + 2, -1)  # the extra item is for unmatched genes
     codes[groups.genes] = groups.codes
     column = pd.Categorical.from_codes(codes[columns], groups.names)
     record = {"rule": dict(rule), "entries": _entries(pd.Series(column, adata.var_names))}
-    write(COLUMN, adata, {f"var/{COLUMN}": column}, record)
+    write(OWNER, adata, {f"var/{COLUMN}": column}, record)
 
 
 def stored_rule(adata: AnnData) -> dict[str, Any] | None:
     """Return the rule that wrote the column, if it stands as written; genes may have been removed since."""
-    record = ledger(adata).get("records", {}).get(COLUMN)
+    record = ledger(adata).get("records", {}).get(OWNER)
     if record is None or COLUMN not in adata.var:
         return None
     genes_then, _ = record["entries"]

@@ -8,12 +8,12 @@ from anndata import AnnData
 from mudata import MuData
 
 from backdecon._messages import listed, logger, warn
-from backdecon._types import Floats
+from backdecon._types import Floats, Labels
 
 from .bulk import Bulk, Unit, read_bulk_units
 from .cells import Cells, Storage, find_cells
 from .genes import GeneMatch, match_genes
-from .labels import Labels, read_labels
+from .labels import read_labels
 
 MAX_TYPES = 250
 FEW_CELLS = 5

@@ -1,25 +1,16 @@
 """Columns of ``.obs`` as integer codes and text names."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from backdecon._messages import listed
-from backdecon._types import Ints
+from backdecon._types import Labels
 
 SEPARATOR = ", "
 MISSING = ("", "nan", "None", "<NA>")
 """What missing values become when a column is turned into text."""
-
-
-class Labels(NamedTuple):
-    """A label per row. Every name occurs."""
-
-    codes: Ints
-    """Positions in `names`; -1 where the label is missing."""
-    names: list[str]
 
 
 def read_labels(obs: pd.DataFrame, key: str, *, argument: str, of: str = "cells") -> Labels:

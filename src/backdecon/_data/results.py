@@ -12,11 +12,12 @@ from backdecon._estimate import Estimate
 from backdecon._messages import listed
 
 from .inputs import Inputs
-from .slots import check_writable, ledger, storable_frame, storable_parameters, write
+from .slots import Container, check_name, check_writable, ledger, storable_frame, storable_parameters, write
 
 
 def check_key(key: str, mdata: MuData, inputs: Inputs, *, is_comparison: bool = False) -> None:
     """Refuse, before any fitting, a key whose result could not be stored."""
+    check_name(key)
     check_writable(key, inputs.bulk, [f"obsm/proportions_{key}", f"varm/signature_{key}"])
     check_writable(key, mdata, [f"uns/{key}"] if is_comparison else [])
     if inputs.sc is not None:
@@ -27,47 +28,50 @@ def store_estimate(
     key: str,
     mdata: MuData,
     inputs: Inputs,
-    estimate: Estimate,
+    estimate: Estimate | None,
     parameters: Mapping[str, Any],
     *,
     cell_slots: Mapping[str, Any] | None = None,
     comparison: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """Replace all that is stored under `key`, and return the slots written."""
-    bulk = inputs.bulk
+    """Replace all that is stored under `key`, and return the slots written. A comparison may have no estimate."""
+    bulk_slots, cell_slots = {}, dict(cell_slots or {})
+    record: dict[str, Any] = {"parameters": storable_parameters(parameters)}
+    if estimate is not None:
+        bulk_slots = _bulk_slots(key, inputs, estimate)
+        record.update(method=estimate.method, fraction=estimate.fraction, details=dict(estimate.details))
+        record["types"] = np.array(estimate.types, dtype=object)
+        if estimate.cell_size is not None:
+            record["cell_size"] = estimate.cell_size
+        if estimate.loadings is not None:
+            cell_slots[f"obsm/X_{key}"] = inputs.cells.select(estimate.genes).project(estimate.loadings)
+
+    changes: dict[str, tuple[Container, dict[str, Any], Mapping[str, Any] | None]] = {
+        "bulk": (inputs.bulk, bulk_slots, record),
+        "mdata": (mdata, {}, None) if comparison is None else (mdata, {f"uns/{key}": comparison}, {}),
+    }
+    if inputs.sc is inputs.bulk:  # the bulk was scored as if it were cells
+        bulk_slots.update(cell_slots)
+    elif inputs.sc is not None:
+        changes["sc"] = (inputs.sc, cell_slots, None)
+    for container, slots, _ in changes.values():
+        check_writable(key, container, slots)
+    for change in changes.values():
+        write(key, *change)
+    return [f"{name}.{slot.replace('/', '[', 1)}]" for name, (_, slots, _) in changes.items() for slot in slots]
+
+
+def _bulk_slots(key: str, inputs: Inputs, estimate: Estimate) -> dict[str, Any]:
     profiles = np.full((len(inputs.genes) + 1, len(estimate.types)), np.nan)  # the extra row is for unmatched genes
     profiles[estimate.genes] = estimate.signature
     tables = {"proportions": estimate.fractions}
     if estimate.interval is not None:
         tables["lower"], tables["upper"] = estimate.interval
-    bulk_slots = {
-        **{
-            f"obsm/{name}_{key}": storable_frame(table, bulk.obs_names, estimate.types)
-            for name, table in tables.items()
-        },
-        f"varm/signature_{key}": storable_frame(profiles[inputs.match.bulk_columns], bulk.var_names, estimate.types),
+    samples, genes = inputs.bulk.obs_names, inputs.bulk.var_names
+    return {
+        **{f"obsm/{name}_{key}": storable_frame(table, samples, estimate.types) for name, table in tables.items()},
+        f"varm/signature_{key}": storable_frame(profiles[inputs.match.bulk_columns], genes, estimate.types),
     }
-    cell_slots = dict(cell_slots or {})
-    if estimate.loadings is not None:
-        cell_slots[f"obsm/X_{key}"] = inputs.cells.select(estimate.genes).project(estimate.loadings)
-    record = {
-        "method": estimate.method,
-        "types": np.array(estimate.types, dtype=object),
-        "fraction": estimate.fraction,
-        "parameters": storable_parameters(parameters),
-        "details": dict(estimate.details),
-        **({} if estimate.cell_size is None else {"cell_size": estimate.cell_size}),
-    }
-    changes = {
-        "mdata": (mdata, {} if comparison is None else {f"uns/{key}": comparison}),
-        "bulk": (bulk, bulk_slots),
-        **({} if inputs.sc is None else {"sc": (inputs.sc, cell_slots)}),
-    }
-    for container, slots in changes.values():
-        check_writable(key, container, slots)
-    for container, slots in changes.values():
-        write(key, container, slots, record if container is bulk else None)
-    return [f"{name}.{slot.replace('/', '[', 1)}]" for name, (_, slots) in changes.items() for slot in slots]
 
 
 def stored_keys(bulk: AnnData) -> list[str]:
@@ -78,13 +82,20 @@ def stored_keys(bulk: AnnData) -> list[str]:
 
 def find_record(bulk: AnnData, key: str | None) -> tuple[str, Mapping[str, Any]]:
     """Return a result's key and record; without a key, the latest."""
-    keys = stored_keys(bulk)
+    keys, records = stored_keys(bulk), ledger(bulk).get("records", {})
+    results = {name: record for name, record in records.items() if "parameters" in record}
+    asked = max(results, key=lambda name: results[name]["run"], default=None) if key is None else key
+    if asked in results and "method" not in results[asked]:
+        raise KeyError(
+            f"The comparison {asked!r} named no winner, so it reports no fractions. "
+            "Take one of the models in `bd.get.scores` with `model=`."
+        )
     if not keys:
         raise KeyError("No result is stored. Run `bd.tl.deconvolve` or `bd.tl.backward` first.")
     if key is not None and key not in keys:
         raise KeyError(f"No result is stored under {key!r}. The keys are {listed(keys, 20)}.")
     key = keys[-1] if key is None else key
-    return key, ledger(bulk)["records"][key]
+    return key, records[key]
 
 
 def load_samples_table(bulk: AnnData, key: str | None, table: str = "proportions") -> pd.DataFrame:

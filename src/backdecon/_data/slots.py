@@ -5,7 +5,7 @@ Each object keeps a ledger in ``uns["backdecon"]`` of the slots that each key wr
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,13 +15,17 @@ from mudata import MuData
 LEDGER = "backdecon"
 FORMAT_VERSION = 1
 
-Container = AnnData | MuData
+Container: TypeAlias = AnnData | MuData
+
+
+def check_name(key: str) -> None:
+    """Refuse a key that could not be saved. Those that start with an underscore are the package's own."""
+    if not isinstance(key, str) or not re.fullmatch(r"[^\W_][\w +.-]*", key) or key == LEDGER:
+        raise ValueError(f"{key!r} cannot be a key. Use letters, digits, spaces and `_+-.`, and not {LEDGER!r} itself.")
 
 
 def check_writable(key: str, container: Container, slots: Iterable[str]) -> None:
-    """Refuse a key that could not be saved, or whose slots, such as ``"obs/x"``, hold what it did not write."""
-    if not isinstance(key, str) or not re.fullmatch(r"[^\W_][\w +.-]*", key) or key == LEDGER:
-        raise ValueError(f"{key!r} cannot be a key. Use letters, digits, spaces and `_+-.`, and not {LEDGER!r} itself.")
+    """Refuse if one of the slots, such as ``"obs/x"``, holds something that was not written under this key."""
     if container.is_view and (isinstance(container, MuData) or container.isbacked):
         raise ValueError(
             "Results cannot be stored in a view of a MuData or of a backed AnnData. "
@@ -32,8 +36,8 @@ def check_writable(key: str, container: Container, slots: Iterable[str]) -> None
         attribute, name = slot.split("/")
         if slot not in own and name in getattr(container, attribute):
             raise ValueError(
-                f"`.{attribute}[{name!r}]` exists and was not written under the key {key!r}. "
-                "Pass another `key_added`, or delete it."
+                f"`.{attribute}[{name!r}]` already holds something else, which would be lost. Rename or delete it"
+                + ("." if key.startswith("_") else ", or store the result under another key.")
             )
 
 
@@ -41,7 +45,7 @@ def write(key: str, container: Container, slots: Mapping[str, Any], record: Mapp
     """Replace all that `key` stored in this object, and its record in the ledger."""
     current = ledger(container)
     written, records = dict(current.get("slots", {})), dict(current.get("records", {}))
-    if not slots and key not in written:
+    if not slots and record is None and key not in (*written, *records):
         return
     stale = set(written.pop(key, ())) - set(slots)
     records.pop(key, None)

@@ -11,10 +11,9 @@ from scipy import sparse
 from backdecon._blocks import CellBlock
 from backdecon._messages import listed, logger
 from backdecon._reference import CellSample, Pools, Reference
-from backdecon._types import MILLION, Bools, Floats, Ints
+from backdecon._types import MILLION, Bools, Floats, Ints, Labels
 
 from .cells import Cells
-from .labels import Labels
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ class Summary:
         sums = self.moments[:n_strata].reshape(-1, self.n_types, *self.moments.shape[1:]).sum(axis=0)
         first, second, n_detected, counts = (np.ascontiguousarray(moment) for moment in sums.T)
 
-        def per_type(values: np.ndarray) -> Floats:
+        def per_type(values: np.ndarray) -> np.ndarray:
             return np.bincount(types, values[used], self.n_types)
 
         def sample_cells(per_type: int, rng: np.random.Generator) -> CellSample:

@@ -1,4 +1,4 @@
-"""Check tables of fractions that come from outside."""
+"""Check tables that come from the user: fractions, and patterns of up and down."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from backdecon._messages import listed
 from .labels import as_text
 
 SOLVER_SLACK = 1e-6
+LEVELS = {"up": 1, "+": 1, "+1": 1, "1": 1, "neutral": 0, "0": 0, "down": -1, "-": -1, "-1": -1}
 
 
 def aligned_fractions(table: pd.DataFrame, samples: pd.Index, types: list[str] | None, what: str) -> pd.DataFrame:
@@ -36,3 +37,20 @@ def aligned_fractions(table: pd.DataFrame, samples: pd.Index, types: list[str] |
         raise ValueError(f"{what} is negative, missing or all zero for the samples {listed(samples[~is_valid])}.")
     values = np.maximum(values, 0)
     return pd.DataFrame(values / values.sum(axis=1, keepdims=True), samples, table.columns)
+
+
+def pattern_levels(table: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Turn gene groups x types of up, neutral and down into 1, 0 and -1."""
+    table = table.rename(index=as_text, columns=as_text)
+    if table.shape[1] < 2 or not (table.columns.is_unique and table.index.is_unique):
+        raise ValueError(
+            f"{what} needs distinct gene groups as rows and two or more distinct types as columns. "
+            f"Its rows are {listed(table.index)} and its columns {listed(table.columns)}."
+        )
+    words = table.astype(object).map(lambda value: as_text(value).strip().lower())
+    if unknown := sorted(set(words.to_numpy().ravel()) - set(LEVELS)):
+        raise ValueError(f"{what} holds {listed(unknown)}. Use 'up', 'neutral' and 'down', or 1, 0 and -1.")
+    levels = words.map(LEVELS.get).astype(int)
+    if (twins := levels.T.duplicated(keep=False)).any():
+        raise ValueError(f"{what} gives the types {listed(table.columns[twins])} equal patterns. Keep one of them.")
+    return levels

@@ -10,14 +10,14 @@ from mudata import MuData
 from scipy import sparse
 
 from backdecon._data.inputs import read_all_cells, read_types
-from backdecon._data.labels import Labels, as_text
+from backdecon._data.labels import as_text
 from backdecon._data.slots import storable_frame
 from backdecon._data.summary import summarise
 from backdecon._data.tables import aligned_fractions
 from backdecon._docs import documented
 from backdecon._messages import listed
 from backdecon._model.markers import select_markers
-from backdecon._types import MILLION, Bools, Floats, Ints, Seed
+from backdecon._types import MILLION, Bools, Floats, Ints, Labels, Seed
 from backdecon.pp import combine
 
 POOL_PER_TYPE = 2000

@@ -1,5 +1,21 @@
 """Stored results as data frames."""
 
-from ._proportions import proportions
+from ._against_truth import against_truth
+from ._grids import grid, hypotheses
+from ._model import assignments, model, scores
+from ._proportions import colors, proportions, proportions_adata, signature
+from ._summary import summary
 
-__all__ = ["proportions"]
+__all__ = [
+    "against_truth",
+    "assignments",
+    "colors",
+    "grid",
+    "hypotheses",
+    "model",
+    "proportions",
+    "proportions_adata",
+    "scores",
+    "signature",
+    "summary",
+]

@@ -1,6 +1,10 @@
 """Preprocessing: pair the two data sets and choose genes."""
 
 from ._combine import combine
+from ._gene_groups import filter_cells, gene_groups
 from ._marker_genes import marker_genes
+from ._merge_types import merge_types
+from ._momf_genes import momf_genes
+from ._tpm import tpm
 
-__all__ = ["combine", "marker_genes"]
+__all__ = ["combine", "filter_cells", "gene_groups", "marker_genes", "merge_types", "momf_genes", "tpm"]

@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from mudata import MuData
 
-from backdecon._data.gene_groups import COLUMN, find_genes, store_groups
+from backdecon._data.gene_groups import COLUMN, check_storable, find_genes, store_groups
 from backdecon._data.inputs import read_inputs, read_types
-from backdecon._data.slots import check_writable
 from backdecon._data.summary import summarise
 from backdecon._docs import documented
 from backdecon._messages import listed, logger
@@ -73,7 +72,7 @@ def marker_genes(
     inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
     sc = mdata.mod[sc_mod]
     types = read_types(sc, groupby)
-    check_writable(COLUMN, sc, [f"var/{COLUMN}"])
+    check_storable(sc)
 
     rule: dict[str, Any] = {"method": method, "min_genes": min_genes, "max_genes": max_genes}
     reference = summarise(inputs.cells, types).reference()

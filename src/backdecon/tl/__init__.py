@@ -1,8 +1,27 @@
 """Tools: deconvolve, compare methods, and analyse the fractions."""
 
+from ._backward import backward
+from ._calibrate import calibrate
 from ._choice import methods
 from ._deconvolve import deconvolve
+from ._evaluate import evaluate
 from ._expression import expression
+from ._fit_report import fit_report
+from ._n_types import n_types
+from ._score import score
 from ._signature import signature
+from ._similar_types import similar_types
 
-__all__ = ["deconvolve", "expression", "methods", "signature"]
+__all__ = [
+    "backward",
+    "calibrate",
+    "deconvolve",
+    "evaluate",
+    "expression",
+    "fit_report",
+    "methods",
+    "n_types",
+    "score",
+    "signature",
+    "similar_types",
+]

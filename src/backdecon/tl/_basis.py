@@ -1,7 +1,7 @@
 """What a method deconvolves against, and the one runner that poses its problem."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -115,7 +115,11 @@ def estimate(
     cell_size = None if problem.signature is None else cell_sizes(settings.cell_size, basis.types)
     fit = fit_in_batches(method, problem, options)
     if (failed := ~(fit.fractions.sum(axis=1) > 0)).any():
-        raise ValueError(f"{method.name} found no fractions for the samples {listed(inputs.bulk.obs_names[failed])}.")
+        message = f"{method.name} found no fractions for the samples {listed(inputs.bulk.obs_names[failed])}"
+        if failed.all():
+            raise ValueError(f"{message}. Check that the reference and the bulk are of the same tissue.")
+        warn(f"{message}, so theirs are NaN.")
+        fit = replace(fit, fractions=np.where(failed[:, None], np.nan, fit.fractions))
     result = finish(method, problem, fit, basis.genes[used], settings.fraction, cell_size)
     if problem.signature is None and basis.signature is not None:
         return name_components(result, basis.signature[used], basis.types)

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from backdecon._data.inputs import Inputs
-from backdecon._data.labels import Labels
 from backdecon._data.tables import aligned_fractions
 from backdecon._messages import listed
 from backdecon._methods import METHODS
 from backdecon._methods.contract import Fit, Method, Problem
+from backdecon._types import Labels
 
 UserMethod = Callable[[pd.DataFrame, pd.DataFrame], Any]
 

@@ -47,11 +47,11 @@ def signature(
     """
     sc = modality(mdata, sc_mod, "sc_mod")
     types = read_types(sc, groupby)
-    check_writable("signature", sc, ["varm/signature"])
+    check_writable("_signature", sc, ["varm/signature"])
     cells, var = read_all_cells(sc, layer)
     means = summarise(cells, types).reference().mean
     if not var.index.equals(sc.var_names):  # `.raw` has genes of its own
         means = pd.DataFrame(means, var.index).groupby(level=0).sum().reindex(sc.var_names).to_numpy()
     record = {"groupby": groupby, "types": np.array(types.names, dtype=object)}
-    write("signature", sc, {"varm/signature": storable_frame(means, sc.var_names, types.names)}, record)
+    write("_signature", sc, {"varm/signature": storable_frame(means, sc.var_names, types.names)}, record)
     logger.info(f"Mean counts per million of {len(types.names)} types. Added sc.varm[signature]")

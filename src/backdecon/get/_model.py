@@ -1,0 +1,160 @@
+"""A comparison's scores and models."""
+
+from typing import NamedTuple
+
+import pandas as pd
+from mudata import MuData
+
+from backdecon._comparison import BASELINE, Candidate, Comparison
+from backdecon._data.comparisons import find_comparison, scores_of, unpack
+from backdecon._docs import documented
+from backdecon._messages import listed
+from backdecon._model.ranking import scored_composition
+
+
+class Model(NamedTuple):
+    """One model of the cells."""
+
+    name: str
+    """Its name in the table of scores."""
+    signature: pd.DataFrame
+    """Markers x types."""
+    gene_groups: pd.Series
+    """Each marker's group."""
+    composition: pd.DataFrame
+    """P(type | subtype), as subtypes x types."""
+    tables: dict[str, pd.DataFrame]
+    """P(bin | gene group, type) for the ``"signature"`` table, and for the ``"reference"`` table if it has one."""
+
+
+@documented
+def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
+    """Return the ranking of a comparison.
+
+    Parameters
+    ----------
+    %(mdata)s
+    %(key)s
+
+    Returns
+    -------
+    A row per model and table, best first. Rows whose ``method`` is ``"baseline"`` are never chosen.
+
+    ``model``, ``method``, ``hypothesis``, ``n_types``
+        What was scored.
+    ``table``
+        ``"reference"`` is counted from cells (or from samples, for a hypothesis). ``"signature"`` is derived from mean
+        profiles, and nearly always scores lower, so compare within a table.
+    ``log_likelihood``, ``n_params``, ``bic``
+        The marginal log-likelihood of the scored cells, and that less the penalty for parameters. Higher is better.
+    ``accuracy``, ``joint_log_likelihood``
+        With labels: the share of scored cells that are typed as labelled, and the likelihood of cells and labels.
+    ``expression_per_cell``, ``composition_per_cell``
+        What the table explains under the best composition that it allows, and what the model's fractions lose against
+        that. They add up to the log-likelihood per cell.
+    ``dropout``, ``purity``
+        Under ``zeros="dropout"``: the share of zeros that the model puts down to chance, and how much of the fractions'
+        differences between subtypes it keeps.
+    ``distance``, ``distance_lower``, ``distance_upper``, ``tied_with_best``
+        The BIC less that of the best model with the same kind of table, its 95% interval, and whether that reaches 0.
+    ``weight``
+        The model's weight in the ensemble.
+
+    ``.attrs["can_rank"]`` tells whether the best model beats the baselines.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=["lsfit"])
+    >>> bd.get.scores(mdata).query("table == 'reference'")["model"].tolist()
+    ['lsfit', 'pooled', 'equal']
+    """
+    stored = find_comparison(mdata, key)
+    table = scores_of(stored)
+    table.attrs = {"can_rank": bool(stored["can_rank"])}
+    return table
+
+
+@documented
+def model(mdata: MuData, key: str | None = None, *, model: str | None = None) -> Model:
+    """Return the signature, composition and expression tables of one model of a comparison.
+
+    Parameters
+    ----------
+    %(mdata)s
+    %(key)s
+    model
+        A candidate, as it was scored. By default the reported model, refitted on all cells; without one, the best.
+
+    Returns
+    -------
+    The model's parts as data frames.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=["lsfit"])
+    >>> bd.get.model(mdata).composition.shape
+    (16, 5)
+    """
+    comparison = unpack(find_comparison(mdata, key))
+    candidate, design, markers = find_candidate(comparison, model), comparison.design, comparison.markers
+    rows = pd.MultiIndex.from_product(
+        [list(markers.cat.categories), candidate.types], names=["gene_group", "cell_type"]
+    )
+    return Model(
+        name=candidate.model,
+        signature=pd.DataFrame(candidate.signature, markers.index, candidate.types, copy=True),
+        gene_groups=markers.copy(),
+        composition=pd.DataFrame(scored_composition(comparison, candidate), design.subtypes.names, candidate.types),
+        tables={
+            name: pd.DataFrame(table.reshape(len(rows), -1), rows, range(1, table.shape[2] + 1), copy=True)
+            for name, table in candidate.tables.items()
+        },
+    )
+
+
+@documented
+def assignments(mdata: MuData, key: str | None = None) -> pd.DataFrame:
+    """Return the type that each model of a comparison gives each scored cell.
+
+    Parameters
+    ----------
+    %(mdata)s
+    %(key)s
+
+    Returns
+    -------
+    A row per scored cell, indexed by its position among the cells that were compared. The columns are its ``subtype``,
+    its ``label`` if there are labels, and ``"<model> (<table>)"`` for each row of :func:`backdecon.get.scores`.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=["lsfit"])
+    >>> list(bd.get.assignments(mdata))[:3]
+    ['subtype', 'label', 'lsfit (reference)']
+    """
+    comparison = unpack(find_comparison(mdata, key))
+    design, ranking = comparison.design, comparison.ranking
+    known = {"subtype": design.subtypes, "label": design.types}
+    columns = {name: pd.Categorical.from_codes(by.codes[design.held_out], by.names) for name, by in known.items() if by}
+    types = {candidate.model: candidate.types for candidate in comparison.candidates}
+    for row, codes in zip(ranking.scores.itertuples(), ranking.assignments.T, strict=True):
+        if row.method != BASELINE:
+            columns[f"{row.model} ({row.table})"] = pd.Categorical.from_codes(codes.astype(int), types[row.model])
+    return pd.DataFrame(columns, index=design.held_out.nonzero()[0])
+
+
+def find_candidate(comparison: Comparison, name: str | None) -> Candidate:
+    """Look a candidate up. Without a name, take the reported model, or else the best."""
+    if name is None and comparison.reported is not None:
+        return comparison.reported
+    candidates = {candidate.model: candidate for candidate in comparison.candidates}
+    name = comparison.ranking.best["model"] if name is None else name
+    if name not in candidates:
+        raise KeyError(f"The comparison has no model {name!r}. Its models are {listed(candidates, 40)}.")
+    return candidates[name]
