@@ -1,28 +1,60 @@
 """Pair single cells with a bulk cohort."""
 
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._data.genes import match_genes
-from backdecon._messages import logger
+from backdecon._data.gene_names import as_names
+from backdecon._data.gene_pairing import best_pairing
+from backdecon._data.genes import SETTINGS, checked_match, is_transposed, report
+from backdecon._data.labels import as_text
+from backdecon._data.logarithm import Logarithm
+from backdecon._messages import listed, logger
+from backdecon.io._frame import annotations, to_anndata
+from backdecon.io._samples import read_sheets
+from backdecon.io._text import FilePath
 
 
-def combine(sc: AnnData | None, bulk: AnnData | pd.DataFrame) -> MuData:
-    """Check a single-cell reference and a bulk cohort, match their genes, and hold both in one object.
+def combine(
+    sc: AnnData | None,
+    bulk: AnnData | pd.DataFrame,
+    *,
+    gene_table: pd.DataFrame | pd.Series | Mapping[Any, Any] | FilePath | None = None,
+    ignore_case: bool = False,
+    log_base: float | None = None,
+    log_offset: float = 1.0,
+) -> MuData:
+    """Match the genes of a single-cell reference and a bulk cohort, and hold both in one object.
 
-    No matrix is copied, and results appear on the objects that you pass in.
+    No matrix is copied, no gene is renamed, and results appear on the objects that you pass in. Genes are matched by
+    `var_names`, or by the columns of ids or symbols in either ``.var`` if those match better. Ensembl versions are
+    ignored, and a gene that occurs twice is summed. The options hold for every later call.
 
     Parameters
     ----------
     sc
         Cells x genes, as clustered in scanpy. `None` if you have only a ready signature.
     bulk
-        Samples x genes, as counts or TPM.
+        Samples x genes, as counts or TPM. If its rows match the cells' genes, a transposed copy is used.
+    gene_table
+        Pairs of names for one gene, where the two sides have no kind of name in common: ids and symbols, or
+        orthologues. A table or its file, with the columns in any order, or a dict.
+    ignore_case
+        Whether `Cd3e` matches `CD3E`. Between species this is only a rough guess at orthologues.
+    log_base
+        The base of the logarithm, if the bulk is logged: 2 for ``log2(x + 1)``.
+    log_offset
+        What was added before the logarithm was taken.
 
     Returns
     -------
-    A MuData with the modalities ``"sc"`` and ``"bulk"``, which share their genes (``axis=1``).
+    A MuData with the modalities ``"sc"`` and ``"bulk"``, which share their genes (``axis=1``). How genes are matched is
+    stored in ``mdata.uns["gene_matching"]``, and a logarithm in ``bulk.uns["logarithm"]``.
 
     Examples
     --------
@@ -32,14 +64,62 @@ def combine(sc: AnnData | None, bulk: AnnData | pd.DataFrame) -> MuData:
     >>> list(mdata.mod)
     ['sc', 'bulk']
     """
-    if isinstance(bulk, pd.DataFrame):
-        bulk = AnnData(bulk.rename(index=str, columns=str))
-    for name, data in {"sc": sc, "bulk": bulk}.items():
-        if not isinstance(data, AnnData) and (name, data) != ("sc", None):
-            raise TypeError(f"`{name}` must be an AnnData, found {type(data).__name__}.")
+    if sc is not None and not isinstance(sc, AnnData):
+        raise TypeError(f"`sc` must be an AnnData, found {type(sc).__name__}. Ready profiles go to `signature=`.")
+    if not isinstance(bulk, AnnData | pd.DataFrame):
+        raise TypeError(
+            f"`bulk` must be an AnnData or a DataFrame, found {type(bulk).__name__}. Files go to `bd.io.read_bulk`."
+        )
+    logarithm = None if log_base is None else Logarithm(log_base, log_offset)
+    settings: dict[str, Any] = {"ignore_case": True} if ignore_case else {}
+    if gene_table is not None:
+        settings["gene_table"] = _as_table(gene_table)
+
     if sc is None:
-        return MuData({"bulk": bulk}, axis=1)
-    mdata = MuData({"sc": sc, "bulk": bulk}, axis=1)
-    shared = match_genes(mdata, sc.var, bulk.var).names
-    logger.info(f"{len(shared):,} genes are shared, of {sc.n_vars:,} in the cells and {bulk.n_vars:,} in the bulk")
+        bulk = bulk if isinstance(bulk, AnnData) else to_anndata(bulk, genes_in_rows=False)
+    else:
+        bulk = _with_genes_in_columns(bulk, sc.var, settings)
+        pairing = best_pairing(sc.var, bulk.var, settings)
+        match = checked_match(pairing, sc.var, bulk.var, settings)
+        report(pairing, match, sc.var, bulk.var)
+        if not match.is_whole:
+            settings["sizes"] = np.array(match.sizes)
+    if "length" in bulk.var and "tpm" not in bulk.layers:
+        logger.info("The bulk has gene lengths. If it is counts of full-length reads, `bd.pp.tpm` corrects for them")
+
+    with warnings.catch_warnings():
+        # Repeated genes are summed, and cells are never looked up by name, so neither needs renaming.
+        warnings.filterwarnings("ignore", "(var|obs)_names are not unique|Duplicated (var|obs)_names|Cannot join col")
+        for notice_to_developers in (FutureWarning, DeprecationWarning):
+            warnings.filterwarnings("ignore", category=notice_to_developers, module="mudata")
+        mdata = MuData({"bulk": bulk} if sc is None else {"sc": sc, "bulk": bulk}, axis=1)
+    if settings:
+        mdata.uns[SETTINGS] = settings
+    if logarithm is not None:
+        logarithm.store(bulk)
     return mdata
+
+
+def _with_genes_in_columns(bulk: AnnData | pd.DataFrame, cells_var: pd.DataFrame, settings: dict[str, Any]) -> AnnData:
+    if isinstance(bulk, AnnData):
+        rows, columns = bulk.obs, bulk.var
+    else:
+        rows, columns = annotations(bulk), pd.DataFrame(index=bulk.columns.map(as_text))
+    pairing = best_pairing(cells_var, columns, settings)
+    transposed = is_transposed(cells_var, rows, pairing, settings)
+    if transposed:
+        logger.info(f"The bulk's rows are genes ({listed(rows.index, 3)}), so it was transposed. Find it in `mdata`")
+    if isinstance(bulk, pd.DataFrame):
+        return to_anndata(bulk, genes_in_rows=transposed or (not pairing.n_shared and len(rows) > len(columns)))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Variable names are not unique")
+        return (bulk.to_memory(copy=True) if bulk.is_view or bulk.isbacked else bulk).T if transposed else bulk
+
+
+def _as_table(given: pd.DataFrame | pd.Series | Mapping[Any, Any] | FilePath) -> pd.DataFrame:
+    """Keep the table as text under plain column names, so that it can be saved."""
+    table, *_ = read_sheets(pd.Series(given).to_frame() if isinstance(given, Mapping | pd.Series) else given)
+    if table.shape[1] < 2 or table.empty:
+        raise ValueError(f"`gene_table` needs two kinds of name for each gene. Its columns: {listed(table.columns)}.")
+    columns = {str(name).replace("/", "_"): as_names(column) for name, column in table.items()}
+    return pd.DataFrame(columns, dtype=object)

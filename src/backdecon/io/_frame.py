@@ -1,0 +1,58 @@
+"""A bulk table that is already in memory, held to the same rules as a file."""
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from backdecon._data.labels import as_text
+from backdecon._messages import listed, logger
+
+from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SUMMARY_ROWS, role
+from ._samples import typed
+
+_DESCRIBED = GENE_COLUMNS | ANNOTATION_COLUMNS
+
+
+def annotations(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return what the frame says of its rows: its columns of text, under the rows' names."""
+    return _split(frame, genes_in_rows=False)[0]
+
+
+def to_anndata(frame: pd.DataFrame, *, genes_in_rows: bool) -> AnnData:
+    """Return samples x genes. Columns of text, annotations of genes and summary rows are set aside."""
+    labels, numbers = _split(frame, genes_in_rows=genes_in_rows)
+    values = numbers.to_numpy(float, na_value=np.nan) if any(numbers.dtypes != "float32") else numbers.to_numpy()
+    others = pd.DataFrame(index=numbers.columns.map(as_text).rename(None))
+    obs, var, values = (others, labels, values.T) if genes_in_rows else (labels, others, values)
+    is_summary = var.index.str.fullmatch(SUMMARY_ROWS)
+    if aside := [*labels.columns, *var.index[is_summary]]:
+        logger.info(f"Set aside as neither genes nor samples: {listed(aside)}")
+    bulk = AnnData(values[:, ~is_summary] if is_summary.any() else values)
+    # Set afterwards: the constructor would advise making repeated names unique.
+    bulk.obs, bulk.var = obs, var[~is_summary]
+    return bulk
+
+
+def _split(frame: pd.DataFrame, *, genes_in_rows: bool) -> tuple[pd.DataFrame, pd.DataFrame]:
+    if frame.index.nlevels > 1:
+        frame = frame.reset_index(level=list(range(1, frame.index.nlevels)))
+    frame = frame.infer_objects()
+    is_label = np.array([dtype.kind not in "iuf" for dtype in frame.dtypes], bool)
+    for position in np.flatnonzero(is_label):
+        column = frame.iloc[:, position]
+        is_word = pd.to_numeric(column.astype(object), errors="coerce").isna() & column.notna()
+        if column.dtype.kind == "O" and is_word.mean() < 0.5 and not role(str(column.name), _DESCRIBED):
+            raise ValueError(
+                f"The bulk's column {column.name!r} holds numbers as text, and these words: {listed(column[is_word])}. "
+                "Correct it, and convert it with `pd.to_numeric`."
+            )
+    kinds = [role(str(name), _DESCRIBED) if genes_in_rows else None for name in frame.columns]
+    is_label |= [kind not in {None, "name"} for kind in kinds]
+    labels = frame.loc[:, is_label].rename(
+        columns={name: kind for name, kind in zip(frame.columns, kinds, strict=True) if kind in {"symbol", "length"}}
+    )
+    names = frame.index
+    if names.equals(pd.RangeIndex(len(frame))) and is_label[:1].any():
+        names, labels = pd.Index(labels.iloc[:, 0]), labels.iloc[:, 1:]
+    labels = typed(labels.reset_index(drop=True)).set_axis(names.astype(object).map(as_text))
+    return labels, frame.loc[:, ~is_label] if is_label.any() else frame
