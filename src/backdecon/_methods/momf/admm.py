@@ -1,0 +1,72 @@
+"""MOMF's published solver, ADMM, with each round fused into one pass over the rows of the data.
+
+The paper keeps the means μ and their dual U. A round reads μ only as μ + U/ρ and only within a row, so a block of
+rows can go through the end of one round and the start of the next at once, and U/ρ is the only dense state.
+"""
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from backdecon._messages import progress
+from backdecon._types import Floats, Ints
+
+RHO = 2.0
+_BLOCK_ENTRIES = 2**19
+
+
+def solve_admm(data: csr_array, panel: Floats, rounds: int) -> tuple[Floats, Floats, Floats]:
+    """Factor counts, rows x genes, around a panel, types x genes. Cells and bulk samples are rows alike.
+
+    Returns the non-negative loadings, the profiles, and by round the distance between the loadings' means and μ.
+    """
+    counts, genes, starts = data.data.astype(np.float32), data.indices.astype(np.int32), data.indptr.astype(np.int64)
+    n_rows, n_genes = data.shape
+    identity = np.eye(len(panel))
+    height = max(_BLOCK_ENTRIES // n_genes, 1)
+    blocks = [slice(first, first + height) for first in range(0, n_rows, height)]
+
+    # All duals are held divided by ρ.
+    profiles, profiles_dual = panel, np.zeros_like(panel)
+    loadings = data @ np.linalg.pinv(panel)
+    positive, loadings_dual = np.maximum(loadings, 0), np.zeros_like(loadings)
+    means_dual = np.zeros(data.shape)
+    buffer = np.empty((height, n_genes))
+    residuals = np.zeros(rounds)
+    for i in progress(range(rounds), "MOMF"):
+        inverse = np.linalg.inv(profiles @ profiles.T + identity)
+        pulled = panel - profiles_dual
+        for rows in blocks:
+            block = loadings[rows]
+            target = np.matmul(block, profiles, out=buffer[: len(block)])
+            if i > 0:
+                residuals[i] += _update_means(target, means_dual[rows], counts, genes, starts[rows.start :])
+            block[:] = (target @ profiles.T + positive[rows] - loadings_dual[rows]) @ inverse
+            pulled += block.T @ target
+        profiles = np.linalg.solve(loadings.T @ loadings + identity, pulled)
+        profiles_dual += profiles - panel
+        loadings_dual += loadings - positive
+        positive = np.maximum(loadings + loadings_dual, 0)
+    return positive, profiles, np.sqrt(residuals[1:])
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+def _update_means(fitted: Floats, dual: Floats, counts: Floats, genes: Ints, starts: Ints) -> float:
+    """Solve for μ, advance its dual, and replace `fitted` by their sum. Return the squared distance from μ."""
+    distance = 0.0
+    means = np.empty(fitted.shape[1])
+    for row in range(len(fitted)):
+        fit, u = fitted[row], dual[row]
+        # Where the count is zero, the root of the quadratic needs no square root.
+        for gene in range(len(means)):
+            means[gene] = max(fit[gene] - u[gene] - 1 / RHO, 0.0)
+        for i in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            at = np.uint32(genes[i])
+            half = (fit[at] - u[at] - 1 / RHO) / 2
+            means[at] = half + np.sqrt(half * half + counts[i] / RHO)
+        for gene in range(len(means)):
+            gap = means[gene] - fit[gene]
+            distance += gap * gap
+            u[gene] += gap
+            fit[gene] = means[gene] + u[gene]
+    return distance

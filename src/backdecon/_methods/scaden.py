@@ -1,0 +1,74 @@
+"""Scaden: three neural networks, trained on mixtures that are simulated from the reference's cells."""
+
+from typing import cast
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from backdecon._reference import CellSample, Reference
+from backdecon._types import MILLION, Floats
+
+from .contract import Fit, Method, Problem
+from .factorisation import shares
+from .scaden_network import ARCHITECTURES, train
+
+N_MIXTURES = 1_000
+CELLS_PER_MIXTURE = 100
+CELLS_PER_TYPE = 1_000
+STEPS = 5_000
+
+
+def simulate(cells: CellSample, n_types: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Return mixtures x genes, per million, and mixtures x types. The second half lacks some of the types."""
+    n_present = np.where(np.arange(N_MIXTURES) < N_MIXTURES // 2, n_types, rng.integers(1, n_types, N_MIXTURES))
+    present = rng.permuted(np.arange(n_types)[:, None] < n_present, axis=0)
+    drawn = (CELLS_PER_MIXTURE * shares(rng.random(present.shape) * present)).astype(int)
+
+    types, mixtures = np.divmod(np.repeat(np.arange(drawn.size), drawn.ravel()), N_MIXTURES)
+    n_cells = np.bincount(cells.type, minlength=n_types)
+    first = np.cumsum(n_cells) - n_cells
+    rows = np.argsort(cells.type, kind="stable")[first[types] + rng.integers(n_cells[types])]
+    # Every cell of a mixture gives the same amount of RNA, so the labels are fractions of RNA.
+    weights = MILLION / cells.totals[rows] / drawn.sum(axis=0)[mixtures]
+    membership = csr_array((weights, (mixtures, rows)), shape=(N_MIXTURES, len(cells.type)))
+    return (membership @ cells.counts).toarray(), shares(drawn).T
+
+
+def transform(samples: Floats) -> Floats:
+    """Take logs and stretch each row over [0, 1]."""
+    logs = np.log2(samples + 1)
+    logs -= logs.min(axis=1, keepdims=True)
+    spans = logs.max(axis=1, keepdims=True)
+    return (logs / np.where(spans > 0, spans, 1)).astype(np.float32)
+
+
+def scaden(
+    bulk: Floats, cells: CellSample, n_types: int, rng: np.random.Generator, *, steps: int, device: str
+) -> Floats:
+    """Return the mean of the three networks' predictions, samples x types."""
+    mixtures, fractions = simulate(cells, n_types, rng)
+    inputs, samples = transform(mixtures), transform(bulk.T)
+    networks = (train(layers, inputs, fractions, rng, steps=steps, device=device) for layers in ARCHITECTURES)
+    return np.mean([predict(samples) for predict in networks], axis=0, dtype=float)
+
+
+def fit(problem: Problem, *, steps: int = STEPS, device: str = "cpu") -> Fit:
+    """Train each network for `steps` batches, on a PyTorch `device` such as ``"cuda"``."""
+    if steps < 1:
+        raise ValueError(f"Found steps={steps}; pass a positive number, such as the published {STEPS:,}.")
+    # In name order, a seed gives each gene the same first weights however the user's tables were ordered.
+    genes = np.argsort(problem.genes)
+    cells = cast("Reference", problem.reference).select(genes).sample_cells(CELLS_PER_TYPE, problem.rng)
+    return Fit(
+        fractions=scaden(problem.bulk[genes], cells, len(problem.types), problem.rng, steps=steps, device=device)
+    )
+
+
+METHOD = Method(
+    name="scaden",
+    fit=fit,
+    needs="cells",
+    fraction="rna",
+    paper="Menden et al., Science Advances 6:eaba2619 (2020)",
+    extra="torch",
+)
