@@ -1,20 +1,16 @@
 """Our own estimator: a heavy-tailed fit on the log scale, which learns the bulk's platform from the cohort."""
 
-from typing import cast
-
 import numpy as np
 from scipy.special import ndtri
 
 from backdecon._methods.contract import Fit, Method, Problem
 from backdecon._solvers.batches import map_batches
-from backdecon._types import MILLION, Floats
+from backdecon._types import Floats
 
 from .profiles import Profiles, informative_genes
 from .regression import Samples
 from .stages import Cohort, against_cohort, against_reference
 
-SMALLEST_READ = 0.1
-"""Per million. Below this, expression is stray reads and rounding, however deep the library."""
 _COHORT_ROUNDS = 2
 _LEARNING_SAMPLES = 1000
 _SAMPLES_PER_BATCH = 64
@@ -24,13 +20,10 @@ _DRAWN_VALUES = 10_000_000
 
 def fit(problem: Problem) -> Fit:
     """Estimate RNA fractions, with draws from their uncertainty."""
-    if problem.reference is None:
-        profiles = Profiles.of_signature(cast("Floats", problem.signature))
-    else:
-        profiles = Profiles.of_cells(problem.reference)
+    profiles = Profiles.of(problem)
     genes = informative_genes(profiles)
     profiles = profiles.with_background(genes)
-    samples = Samples(problem.bulk[genes], read_value(problem.bulk, problem.depth))
+    samples = Samples.of(problem).select(genes)
     n_samples, n_columns = problem.bulk.shape[1], profiles.mean.shape[1]
     normal = _normal_draws(int(np.clip(_DRAWN_VALUES // (n_samples * n_columns), *_DRAWS)), n_columns, problem.rng)
 
@@ -47,14 +40,6 @@ def fit(problem: Problem) -> Fit:
     # The cohort cannot reveal an error that all of its samples share, so the first stage's uncertainty stands.
     draws = np.maximum(amounts + errors.transpose(2, 0, 1), 1e-6 * amounts)
     return Fit(fractions=amounts[:, :-1], draws=draws[..., :-1], details={"n_genes": len(genes)})
-
-
-def read_value(bulk: Floats, depth: Floats | None) -> Floats:
-    """Return what one read is worth in each sample: from its depth, or else its smallest value next to zero."""
-    if depth is not None:
-        return np.maximum(MILLION / depth, SMALLEST_READ)
-    smallest = bulk.min(axis=0, where=bulk > 0, initial=np.inf)
-    return np.maximum(np.where(bulk.all(axis=0), 0, smallest), SMALLEST_READ)
 
 
 def _refine(profiles: Profiles, samples: Samples, amounts: Floats) -> Floats:

@@ -1,9 +1,10 @@
 """The types' profiles with their uncertainty, and the genes that tell the types apart."""
 
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
+from backdecon._methods.contract import Problem
 from backdecon._reference import Pools, Reference
 from backdecon._types import MILLION, Floats, Ints
 
@@ -25,6 +26,13 @@ class Profiles(NamedTuple):
     """Positive throughout."""
     variance: Floats
     """Of the mean."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """Use the cells, where there are any."""
+        if problem.reference is None:
+            return cls.of_signature(cast("Floats", problem.signature))
+        return cls.of_cells(problem.reference)
 
     @classmethod
     def of_cells(cls, reference: Reference) -> Self:
@@ -64,25 +72,41 @@ def _variance_over_donors(donors: Pools, n_types: int) -> Floats:
     return variance
 
 
+class _Logs(NamedTuple):
+    """Log expression and its variance, types x genes."""
+
+    level: Floats
+    error: Floats
+
+    @classmethod
+    def of(cls, profiles: Profiles) -> Self:
+        return cls(*(np.ascontiguousarray(x.T) for x in (np.log(profiles.mean), profiles.variance / profiles.mean**2)))
+
+    def advantage(self, k: int, others: Ints, genes: Ints | slice = slice(None)) -> Floats:
+        """Return a lower bound on the log fold change of a type over each of these others, others x genes."""
+        level, error = self.level[:, genes], self.error[:, genes]
+        return level[k] - level[others] - STANDARD_ERRORS * np.sqrt(error[k] + error[others])
+
+
 def informative_genes(profiles: Profiles) -> Ints:
     """Choose genes by a lower bound on their fold change: against all other types, and against each close one."""
-    level = np.ascontiguousarray(np.log(profiles.mean).T)
-    error = np.ascontiguousarray((profiles.variance / profiles.mean**2).T)
-    top, all_genes = level.argmax(axis=0), np.arange(len(profiles.mean))
-
-    def bound(k: int, others: Ints, genes: Ints) -> Floats:
-        rivals = np.ix_(others, genes)
-        return level[k, genes] - level[rivals] - STANDARD_ERRORS * np.sqrt(error[k, genes] + error[rivals])
-
+    logs, (n_genes, n_types) = _Logs.of(profiles), profiles.mean.shape
+    top = profiles.mean.argmax(axis=1)
     chosen: list[Ints] = []
     for k, neighbours in enumerate(_neighbours(profiles.mean)):
         own = np.flatnonzero(top == k)
-        against_all = bound(k, np.delete(np.arange(len(level)), k), own).min(axis=0)
-        chosen.append(own[_best(against_all, MARKERS)])
-        chosen += [_best(scores, PAIR_MARKERS) for scores in bound(k, neighbours, all_genes)]
+        chosen.append(own[_best(logs.advantage(k, np.delete(np.arange(n_types), k), own).min(axis=0), MARKERS)])
+        chosen += [_best(scores, PAIR_MARKERS) for scores in logs.advantage(k, neighbours)]
     genes = np.unique(np.concatenate(chosen))
     # Where hardly any difference is certain, there is no ground to prefer some genes.
-    return genes if len(genes) >= 3 * len(level) else all_genes
+    return genes if len(genes) >= 3 * n_types else np.arange(n_genes)
+
+
+def count_twofold_genes(profiles: Profiles) -> Ints:
+    """Count, for types x types, the genes that are surely twice as high in one of the two as in the other."""
+    logs, types = _Logs.of(profiles), np.arange(profiles.mean.shape[1])
+    higher = np.array([(logs.advantage(k, types) > np.log(2)).sum(axis=1) for k in range(len(types))])
+    return higher + higher.T
 
 
 def _neighbours(mean: Floats) -> Ints:

@@ -1,27 +1,44 @@
 """Regression of log expression on the log of a mixture, with Student-t errors and a Dirichlet prior."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from backdecon._methods.contract import Problem
 from backdecon._solvers.gram import WeightedGram
-from backdecon._types import Floats
+from backdecon._types import MILLION, Floats, Ints
 
 DEGREES_OF_FREEDOM = 4
 """Tails heavy enough that a gene which the mixture cannot explain loses its say."""
+SMALLEST_READ = 0.1
+"""Per million. Below this, expression is stray reads and rounding, however deep the library."""
 _TOLERANCE = 1e-4
 _MAX_ROUNDS = 40
 _LONGEST_STEP = 5
 
 
 class Samples(NamedTuple):
-    """Bulk samples on the chosen genes."""
+    """Bulk samples, per million."""
 
     values: Floats
     """Genes x samples."""
     read: Floats
     """The value of one read in each sample."""
+
+    @classmethod
+    def of(cls, problem: Problem) -> Self:
+        """Take a read's value from the depth, or else from a sample's smallest value next to zero."""
+        bulk = problem.bulk
+        if problem.depth is None:
+            read = np.where(bulk.all(axis=0), 0, bulk.min(axis=0, where=bulk > 0, initial=np.inf))
+        else:
+            read = MILLION / problem.depth
+        return cls(bulk, np.maximum(read, SMALLEST_READ))
+
+    def select(self, genes: Ints) -> "Samples":
+        """Keep some genes."""
+        return Samples(self.values[genes], self.read)
 
     def take(self, samples: slice) -> "Samples":
         """Keep some samples."""

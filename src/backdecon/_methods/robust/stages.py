@@ -24,7 +24,7 @@ TILT_VARIANCE = 0.1**2
 _MEDIAN_SQUARE = 0.55  # of a Student-t variable with four degrees of freedom
 
 
-def _mismatch(residual: Floats, known_variance: Floats) -> Floats:
+def mismatch(residual: Floats, known_variance: Floats) -> Floats:
     """Return each sample's variance between the platforms: what counting bulk and cells does not account for."""
     excess = np.median(residual**2, axis=0) / _MEDIAN_SQUARE - np.median(known_variance, axis=0)
     return np.maximum(excess, LEAST_MISMATCH)
@@ -39,7 +39,7 @@ def against_reference(profiles: Profiles, samples: Samples) -> tuple[Floats, Flo
     def errors(amounts: Floats, expected: Floats) -> tuple[Floats, Floats]:
         residual = samples.residual(expected)
         known = samples.counting_variance(expected) + profiles.variance @ amounts.T**2 / (expected + samples.read) ** 2
-        return residual, student_weights(residual, known + _mismatch(residual, known))
+        return residual, student_weights(residual, known + mismatch(residual, known))
 
     n_columns = profiles.mean.shape[1]
     level = (samples.values + samples.read).sum(axis=0) / profiles.mean.sum()
@@ -62,15 +62,13 @@ class Cohort(NamedTuple):
     def learn(cls, profiles: Profiles, samples: Samples, amounts: Floats) -> Self:
         """Estimate from the residuals of two or more samples."""
         mixture, freedom = profiles.mean @ amounts.T, len(amounts) - 1
-        mismatch = np.median(_mismatch(samples.residual(mixture), samples.counting_variance(mixture)))
-        effect, scatter = np.zeros((len(mixture), 1)), np.full((len(mixture), 1), mismatch)
+        spread = np.median(mismatch(samples.residual(mixture), samples.counting_variance(mixture)))
+        effect, scatter = np.zeros((len(mixture), 1)), np.full((len(mixture), 1), spread)
         for _ in range(3):
             expected = mixture * np.exp(effect)
             residual, counting = samples.residual(expected), samples.counting_variance(expected)
             weights, slope = 1 / (scatter + counting), expected / (expected + samples.read)
-            step = (_total(weights * slope * residual) - effect / mismatch) / (
-                _total(weights * slope**2) + 1 / mismatch
-            )
+            step = (_total(weights * slope * residual) - effect / spread) / (_total(weights * slope**2) + 1 / spread)
             effect = effect + step
             squares = (residual - slope * step) ** 2 * len(amounts) / freedom - counting
             own = np.maximum(_total(weights**2 * squares) / _total(weights**2), 0)

@@ -1,0 +1,1 @@
+"""How far a result can be trusted, on arrays: residuals, unexplained content, calibration and scores."""

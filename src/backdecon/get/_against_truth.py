@@ -1,0 +1,79 @@
+"""Estimated fractions beside known ones."""
+
+from collections.abc import Mapping, Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from mudata import MuData
+
+from backdecon._data.inputs import modality
+from backdecon._data.measured import TypeMap, read_measured
+from backdecon._data.results import find_record, load_samples_table, stored_keys
+from backdecon._data.tables import aligned_fractions
+from backdecon._docs import documented
+from backdecon._methods.fractions import normalised
+
+Results: TypeAlias = str | Sequence[str] | Mapping[str, str | pd.DataFrame] | None
+
+
+@documented
+def against_truth(
+    mdata: MuData,
+    truth: str | pd.DataFrame = "truth",
+    *,
+    results: Results = None,
+    type_map: TypeMap | None = None,
+    bulk_mod: str = "bulk",
+) -> pd.DataFrame:
+    """Return estimated fractions beside known ones.
+
+    Only the samples and types that both sides have are kept, and each side is scaled to a sum of one over those types.
+
+    Parameters
+    ----------
+    %(mdata)s
+    truth
+        Known fractions or percentages: a DataFrame of samples x types, or its key in the bulk's ``.obsm``.
+    results
+        Keys of stored results, by default all. Or a dict of name to key or to a table of samples x types, for results
+        made elsewhere.
+    type_map
+        The known type that each of the result's types belongs to, where their names differ or several make up one.
+    %(bulk_mod)s
+
+    Returns
+    -------
+    A long table with the columns ``result``, ``sample``, ``type``, ``known`` and ``estimated``.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.deconvolve(mdata, "cell_type")
+    >>> bd.get.against_truth(mdata).shape
+    (400, 5)
+    """
+    bulk = modality(mdata, bulk_mod, "bulk_mod")
+    tables = []
+    for name, result in _named(bulk, results).items():
+        what = f"The result {name!r}"
+        estimate = load_samples_table(bulk, result) if isinstance(result, str) else result
+        estimate = aligned_fractions(estimate, bulk.obs_names, None, what)
+        known, rows, membership = read_measured(bulk, truth, list(estimate.columns), type_map, "truth")
+        # An estimate that gives none of the known types anything has said nothing of them, and counts as equal shares.
+        estimated = normalised(estimate.to_numpy()[rows] @ membership + np.finfo(float).tiny)
+        table = pd.MultiIndex.from_product([[name], known.index, known.columns]).to_frame(index=False)
+        table.columns = ["result", "sample", "type"]
+        tables.append(table.assign(known=known.to_numpy().ravel(), estimated=estimated.ravel()))
+    return pd.concat(tables, ignore_index=True)
+
+
+def _named(bulk: AnnData, results: Results) -> Mapping[str, str | pd.DataFrame]:
+    if isinstance(results, pd.DataFrame):
+        raise TypeError("Give a table of fractions a name: `results={'name': table}`.")
+    if isinstance(results, Mapping) and results:
+        return results
+    keys = [results] if isinstance(results, str) else results or stored_keys(bulk) or [find_record(bulk, None)[0]]
+    return {key: key for key in keys}

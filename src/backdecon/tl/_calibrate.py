@@ -1,0 +1,143 @@
+"""Correct a result's scale for each type."""
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from backdecon._assessment.calibration import calibrated, from_cells, from_measured
+from backdecon._data.inputs import Inputs, modality, read_bulk_inputs
+from backdecon._data.labels import read_labels
+from backdecon._data.measured import TypeMap, read_measured
+from backdecon._data.results import check_key, find_record, load_samples_table, store_estimate
+from backdecon._data.subtypes import SubtypeKey, link, read_subtypes
+from backdecon._docs import documented
+from backdecon._estimate import Estimate
+from backdecon._messages import listed, logger
+from backdecon._types import Floats, Ints
+
+from ._stored import stored_signature
+
+
+@documented
+def calibrate(
+    mdata: MuData,
+    key: str | None = None,
+    *,
+    measured: str | pd.DataFrame | None = None,
+    type_map: TypeMap | None = None,
+    fair_cells: str | None = None,
+    subtype_key: SubtypeKey = None,
+    key_added: str | None = None,
+    sc_mod: str = "sc",
+    bulk_mod: str = "bulk",
+) -> None:
+    """Correct the error that a result makes in all samples alike, given fractions that you know.
+
+    Most of a method's error is one factor for each type, which the bulk cannot reveal. The factors are learned from
+    either `measured` or `fair_cells`, and shrunk towards one.
+
+    Parameters
+    ----------
+    %(mdata)s
+    %(key)s
+    measured
+        Fractions of cells, as from flow cytometry, for some of the samples: a DataFrame of samples x types, or its key
+        in the bulk's ``.obsm``. Three samples already help. They also show whether the result overstates the
+        differences between samples, and that is corrected too.
+    type_map
+        The measured type that each of the result's types belongs to, where their names differ or several make up one.
+    fair_cells
+        The column of the cells' ``.obs`` that holds their types. By naming it you declare that the cells are a fair
+        sample of the bulk's tissue: not sorted, enriched, or thinned by dissociation. If not, the result gets worse.
+        A result that was fitted to the cells in this way cannot be ranked on them.
+    subtype_key
+        With `fair_cells`, the columns of ``.obs`` that tell which samples each cell stands for. By default all.
+    key_added
+        The key of the new result. By default ``"<key>_calibrated"``.
+    sc_mod
+        The modality that holds the cells.
+    %(bulk_mod)s
+
+    Returns
+    -------
+    Nothing. The fractions of cells are stored as a new result, without intervals, and the original is kept.
+
+    ``bulk.obsm["proportions_<key_added>"]``, ``bulk.varm["signature_<key_added>"]``
+        As from :func:`backdecon.tl.deconvolve`.
+    ``bulk.uns["backdecon"]["records"]["<key_added>"]["details"]``
+        The ``scales``, and the ``contrast``: the power to which ratios between samples were raised.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.deconvolve(mdata, "cell_type")
+    >>> bd.tl.calibrate(mdata, measured=mdata["bulk"].obsm["truth"].tail(3))
+    >>> bd.get.proportions(mdata, "robust_calibrated").shape
+    (80, 5)
+    """
+    if (measured is None) == (fair_cells is None):
+        raise ValueError("Pass either `measured`, a table of known fractions, or `fair_cells`, a column of cell types.")
+    if (subtype_key is not None and fair_cells is None) or (type_map is not None and measured is None):
+        raise ValueError("`subtype_key` goes with `fair_cells`, and `type_map` with `measured`.")
+    key, record = find_record(modality(mdata, bulk_mod, "bulk_mod"), key)
+    key_added = f"{key}_calibrated" if key_added is None else key_added
+    if key_added == key:
+        raise ValueError(f"A calibrated result is stored beside the original. Pass another `key_added` than {key!r}.")
+    inputs = read_bulk_inputs(
+        mdata, bulk_layer=record["parameters"].get("bulk_layer"), sc_mod=sc_mod, bulk_mod=bulk_mod
+    )
+    check_key(key_added, mdata, inputs)
+    types, fractions = list(record["types"]), load_samples_table(inputs.bulk, key).to_numpy()
+
+    if fair_cells is None:
+        known, rows, membership = read_measured(inputs.bulk, measured, types, type_map, "measured")
+        scales, contrast = from_measured(fractions, rows, membership, known.to_numpy())
+        source = {"measured": known}
+    else:
+        scales, contrast = (
+            from_cells(fractions, *_count_cells(mdata, inputs, types, fair_cells, subtype_key, sc_mod)),
+            1,
+        )
+        source = {"calibrated_on": "cells", "fair_cells": fair_cells, "subtype_key": subtype_key}
+
+    genes, signature = stored_signature(inputs, key)
+    sizes = {"cell": record.get("cell_size"), "rna": 1}.get(record["fraction"])
+    result = Estimate(
+        method=record["method"],
+        types=types,
+        fractions=calibrated(fractions, scales, contrast),
+        fraction="cell",
+        genes=genes,
+        signature=signature,
+        cell_size=None if sizes is None else sizes / scales,
+        details={"scales": scales, "contrast": contrast},
+    )
+    written = store_estimate(
+        key_added, mdata, inputs, result, {**record["parameters"], **source, "calibrated_from": key}
+    )
+    logger.info(f"Scaled the types of {key!r} by {scales.min():.2f} to {scales.max():.2f}. Added {', '.join(written)}")
+
+
+def _count_cells(
+    mdata: MuData, inputs: Inputs, types: list[str], groupby: str, subtype_key: SubtypeKey, sc_mod: str
+) -> tuple[Ints, Floats]:
+    """Return each sample's subtype, and the numbers of cells as subtypes x types."""
+    sc = modality(mdata, sc_mod, "sc_mod")
+    labels = read_labels(sc.obs, groupby, argument="fair_cells")
+    if set(labels.names) != set(types):
+        raise ValueError(
+            f"The cells' {groupby!r} has the types {listed(labels.names, 10)}, and the result has {listed(types, 10)}. "
+            "Name the column that the result was made with."
+        )
+    subtypes = read_subtypes(sc, subtype_key, "cells")
+    counted = (labels.codes >= 0) & (subtypes.codes >= 0)
+    n_cells = np.zeros((len(subtypes.names), len(types)))
+    np.add.at(n_cells, (subtypes.codes[counted], pd.Index(types).get_indexer(labels.names)[labels.codes[counted]]), 1)
+    samples = read_subtypes(inputs.bulk, subtype_key, "bulk")
+    if orphans := [name for name in subtypes.names if name not in samples.names]:
+        raise ValueError(
+            f"The cells have the subtypes {listed(orphans)}, and the bulk has only {listed(samples.names, 10)}. "
+            "Rename them, or set them to missing to leave those cells out."
+        )
+    return link(subtypes, samples), n_cells
