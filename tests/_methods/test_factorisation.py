@@ -33,11 +33,11 @@ def test_order_of_genes_and_samples_does_not_matter(fit):
     np.testing.assert_array_equal(shuffled.signature, result.signature[genes])
 
 
-def test_empty_genes_and_samples_get_zeros_and_leave_the_rest_alone(fit):
+def test_silent_genes_get_zeros_and_leave_the_rest_alone(fit):
     bulk, _, _ = mixtures()
-    result, padded = fit(problem_of(bulk)), fit(problem_of(np.pad(bulk, (0, 1))))
+    result, padded = fit(problem_of(bulk)), fit(problem_of(np.pad(bulk, [(0, 1), (0, 0)])))
 
-    np.testing.assert_array_equal(padded.fractions, np.pad(result.fractions, [(0, 1), (0, 0)]))
+    np.testing.assert_array_equal(padded.fractions, result.fractions)
     np.testing.assert_array_equal(padded.signature, np.pad(result.signature, [(0, 1), (0, 0)]))
 
 
@@ -50,6 +50,6 @@ def test_small_sparse_counts_give_finite_factors(fit, seed):
     assert np.isfinite(result.signature).all()
 
 
-def test_refuses_fewer_samples_than_types(fit):
-    with pytest.raises(ValueError, match=r"3 types takes at least as many samples.*found 2 samples"):
-        fit(problem_of(mixtures(n_samples=2)[0]))
+def test_refuses_fewer_expressed_genes_than_types(fit):
+    with pytest.raises(ValueError, match="only 2 of the 7 genes used, too few for 3 types"):
+        fit(problem_of(np.pad(mixtures()[0][:2], [(0, 5), (0, 0)])))

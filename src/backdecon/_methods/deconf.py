@@ -78,7 +78,8 @@ class _SpectralResidual:
         left, right = (weights.T, profiles.T) if self._wide else (profiles, weights)
         half = left.T @ self._data - left.T @ left @ right / 2
         gram = self._gram - np.vstack([right, half]).T @ np.vstack([half, right])
-        (largest,) = eigsh(gram, 1, v0=self._guess, ncv=min(10, len(gram)), tol=1e-7, return_eigenvectors=False)
+        # The eigenvalue's error is about the square of the tolerance.
+        (largest,) = eigsh(gram, 1, v0=self._guess, ncv=min(10, len(gram)), tol=1e-4, return_eigenvectors=False)
         return np.sqrt(max(largest - 1, 0))
 
 

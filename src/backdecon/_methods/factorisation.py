@@ -27,26 +27,24 @@ def shares(values: Floats) -> Floats:
 
 
 def factorise(problem: Problem, solve: Callable[[Floats, Floats | None], Factors]) -> Fit:
-    """Run ``solve(bulk, signature)`` without empty genes or samples, and put its factors back in the problem's order.
+    """Run ``solve(bulk, signature)`` on the expressed genes, and put its factors back in the problem's order.
 
     Genes and samples are sorted first, so that a seed gives the same start however the user's tables were ordered.
     """
-    genes = np.argsort(problem.genes)
-    genes = genes[problem.bulk.any(axis=1)[genes]]
+    genes = np.flatnonzero(problem.bulk.any(axis=1))
+    genes = genes[np.argsort(problem.genes[genes])]
     bulk = problem.bulk[genes]
     samples = np.argsort(np.arange(len(genes)) @ bulk)
-    samples = samples[bulk.any(axis=0)[samples]]
     n_types = len(problem.types)
-    if min(len(genes), len(samples)) < n_types:
+    if len(genes) < n_types:
         raise ValueError(
-            f"Factoring the bulk into {n_types} types takes at least as many samples and expressed genes, but found "
-            f"{len(samples)} samples and {len(genes)} genes. Use fewer types, or a method that fits each sample to a "
-            "reference, such as 'dwls'."
+            f"The bulk expresses only {len(genes)} of the {len(problem.genes)} genes used, too few for {n_types} types. "
+            "Give more markers, or ask for fewer types."
         )
 
     factors = solve(bulk.take(samples, axis=1), None if problem.signature is None else problem.signature[genes])
     signature = np.zeros((len(problem.genes), n_types))
     signature[genes] = factors.profiles
-    fractions = np.zeros((problem.bulk.shape[1], n_types))
-    fractions[samples] = factors.weights.T
-    return Fit(fractions=fractions, signature=signature, details={"rounds": factors.rounds})
+    return Fit(
+        fractions=factors.weights.T[np.argsort(samples)], signature=signature, details={"rounds": factors.rounds}
+    )

@@ -37,7 +37,7 @@ class Loss:
 
     def norm(self, gram: Floats, rhs: Floats, weights: Floats) -> float:
         """Return the root of the squared error, given the samples' normal equations."""
-        return np.sqrt(max(self._total + np.vdot(weights.T, _times(gram, weights.T) - 2 * rhs), 0))
+        return np.sqrt(np.maximum(self._total + np.vdot(weights.T, _times(gram, weights.T) - 2 * rhs), 0))
 
 
 def _times(gram: Floats, x: Floats) -> Floats:

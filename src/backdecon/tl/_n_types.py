@@ -69,7 +69,7 @@ def n_types(
     if len(candidates) < 2 or not 2 <= n_folds <= bulk.size:
         raise ValueError(
             f"Found {len(bulk):,} genes, {bulk.shape[1]:,} samples, max_types={max_types} and n_folds={n_folds}. "
-            "Cross-validation needs three genes, three samples, two numbers to compare and from two folds to one a value."
+            "Cross-validation needs at least three genes, three samples, two types and two folds, none of them empty."
         )
 
     rng = np.random.default_rng(rng)

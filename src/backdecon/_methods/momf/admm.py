@@ -20,7 +20,8 @@ def solve_admm(data: csr_array, panel: Floats, rounds: int) -> tuple[Floats, Flo
 
     Returns the non-negative loadings, the profiles, and by round the distance between the loadings' means and μ.
     """
-    counts, genes, starts = data.data.astype(np.float32), data.indices.astype(np.int32), data.indptr.astype(np.int64)
+    counts, genes = np.asarray(data.data, np.float32), np.asarray(data.indices, np.int32)
+    starts = data.indptr.astype(np.int64)
     n_rows, n_genes = data.shape
     identity = np.eye(len(panel))
     height = max(_BLOCK_ENTRIES // n_genes, 1)
@@ -54,19 +55,17 @@ def solve_admm(data: csr_array, panel: Floats, rounds: int) -> tuple[Floats, Flo
 def _update_means(fitted: Floats, dual: Floats, counts: Floats, genes: Ints, starts: Ints) -> float:
     """Solve for μ, advance its dual, and replace `fitted` by their sum. Return the squared distance from μ."""
     distance = 0.0
-    means = np.empty(fitted.shape[1])
+    # Spreading a row's counts out lets the square roots run as vector instructions.
+    dense = np.zeros(fitted.shape[1])
     for row in range(len(fitted)):
         fit, u = fitted[row], dual[row]
-        # Where the count is zero, the root of the quadratic needs no square root.
-        for gene in range(len(means)):
-            means[gene] = max(fit[gene] - u[gene] - 1 / RHO, 0.0)
         for i in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            at = np.uint32(genes[i])
-            half = (fit[at] - u[at] - 1 / RHO) / 2
-            means[at] = half + np.sqrt(half * half + counts[i] / RHO)
-        for gene in range(len(means)):
-            gap = means[gene] - fit[gene]
+            dense[np.uint32(genes[i])] = counts[i]
+        for gene in range(len(dense)):
+            half = (fit[gene] - u[gene] - 1 / RHO) / 2
+            mean = half + np.sqrt(half * half + dense[gene] / RHO)
+            gap = mean - fit[gene]
             distance += gap * gap
             u[gene] += gap
-            fit[gene] = means[gene] + u[gene]
+            fit[gene], dense[gene] = mean + u[gene], 0
     return distance

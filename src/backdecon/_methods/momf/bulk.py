@@ -99,11 +99,15 @@ def _weights(bulk: Floats, means: Floats, fractions: Floats) -> Floats:
     Residuals are taken around the best profiles for these fractions, so that errors of the panel do not pass for noise.
     Those around the panel add one sample's worth, which is all there is unless samples outnumber types.
     """
-    inverse = np.linalg.pinv(fractions, rtol=1e-6)
-    refitted = (bulk @ inverse.astype(np.float32)) @ fractions.astype(np.float32)
     share = 1 / bulk.shape[1]
-    squares = (bulk - refitted) ** 2 + share * (bulk - means) ** 2
-    # The gene's mean keeps the variance from vanishing where a fit does.
-    variance = _variance(0.9 * np.maximum(refitted, means) + 0.1 * bulk.mean(axis=1, keepdims=True))
-    freedom = 1 - np.einsum("nk,kn->n", inverse, fractions) + share
-    return 1 / np.maximum((squares / variance).mean(axis=0, dtype=float) / freedom, 1)
+    weights = np.ones(bulk.shape[1])
+    # The second pass keeps the noise of shallow samples out of the residuals of deep ones.
+    for _ in range(2):
+        inverse = np.linalg.pinv(fractions * np.sqrt(weights), rtol=1e-6) * np.sqrt(weights)[:, None]
+        refitted = (bulk @ inverse.astype(np.float32)) @ fractions.astype(np.float32)
+        squares = (bulk - refitted) ** 2 + share * (bulk - means) ** 2
+        # The gene's mean keeps the variance from vanishing where a fit does.
+        variance = _variance(0.9 * np.maximum(refitted, means) + 0.1 * bulk.mean(axis=1, keepdims=True))
+        freedom = 1 - np.einsum("nk,kn->n", inverse, fractions) + share
+        weights = 1 / np.maximum((squares / variance).mean(axis=0, dtype=float) / freedom, 1)
+    return weights

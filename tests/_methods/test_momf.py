@@ -1,0 +1,188 @@
+import anndata as ad
+import numpy as np
+import pandas as pd
+import pytest
+from reference_data import expected, given, outside
+from scipy import optimize, sparse, stats
+
+import backdecon as bd
+from backdecon._data.inputs import read_all_cells, read_types
+from backdecon._data.labels import read_labels
+from backdecon._data.summary import summarise
+from backdecon._methods.momf.admm import solve_admm
+from backdecon._methods.momf.bulk import KNEE, BulkModel
+from backdecon._methods.momf.cells import update_cells
+from backdecon._methods.momf.em import Prior
+
+SOLVERS = [{}, {"solver": "admm", "rounds": 200}]
+
+
+def momf(cells, bulk, **options):
+    mdata = bd.pp.combine(cells, bulk)
+    bd.tl.deconvolve(mdata, "cell_type", method="momf", **options)
+    return bd.get.proportions(mdata)
+
+
+def details(bulk):
+    return bulk.uns["backdecon"]["records"]["momf"]["details"]
+
+
+def rmse(estimate, truth):
+    return np.sqrt(((estimate - truth) ** 2).to_numpy().mean())
+
+
+@pytest.mark.parametrize("rounds", [1, 100, 5000])
+def test_admm_matches_the_original(rounds):
+    data = sparse.csr_array(pd.concat([given("bulk"), given("sc_counts")], axis=1).T.to_numpy())
+    loadings = solve_admm(data, expected("momf_panel").to_numpy().T, rounds)[0][:12]
+    np.testing.assert_allclose(loadings / loadings.sum(axis=1)[:, None], expected(f"momf_admm_{rounds}"), atol=1e-8)
+
+
+def test_admm_reports_the_original_times_the_cell_counts(cells, bulk, monkeypatch):
+    monkeypatch.setattr("backdecon._methods.momf.admm._BLOCK_ENTRIES", 300 * 25)
+    corrected = expected("momf_admm_100") * cells.obs["cell_type"].value_counts()
+    result = momf(cells, bulk, solver="admm", rounds=100)
+    np.testing.assert_allclose(result, corrected.div(corrected.sum(axis=1), axis=0), atol=1e-8)
+
+
+@pytest.mark.parametrize("options", SOLVERS)
+def test_is_accurate_whatever_the_reference_composition(cells, bulk, options):
+    result = momf(cells.copy(), bulk, **options)
+    assert rmse(result, given("truth_cell_fraction")) < 0.035
+    for name in result:
+        doubled = ad.concat([cells, cells[cells.obs["cell_type"] == name]], index_unique="-")
+        np.testing.assert_allclose(momf(doubled, bulk, **options), result, atol=0.02)
+
+
+@pytest.mark.parametrize("n_types", [2, 3, 5])
+def test_recovers_the_papers_simulation(n_types):
+    mdata = bd.datasets.poisson(n_types, n_samples=40)
+    result = momf(mdata["sc"], mdata["bulk"])
+    assert stats.pearsonr(result, mdata["bulk"].obsm["truth"], axis=None).statistic > 0.99
+
+
+def test_objective_rises_until_convergence(cells, bulk):
+    momf(cells, bulk, donor_key="donor")
+    objective = details(bulk)["objective"]
+    assert 10 < len(objective) < 200
+    assert (np.diff(objective) > 0).all()
+    with pytest.warns(UserWarning, match="still moving after 2 rounds"):
+        momf(cells, bulk, rounds=2)
+
+
+def test_stores_profiles_and_loadings(cells, bulk):
+    types = momf(cells, bulk).columns
+    pooled = cells.to_df().groupby(cells.obs["cell_type"], observed=True).sum().T
+    profiles, loadings = bulk.varm["signature_momf"], np.asarray(cells.obsm["X_momf"])
+
+    np.testing.assert_allclose(profiles.sum(), 1e6, rtol=0.01)
+    assert profiles.corrwith(pooled).min() > 0.99
+    np.testing.assert_allclose(loadings.sum(axis=1), 1, rtol=1e-5)
+    assert np.mean(types[loadings.argmax(axis=1)] == cells.obs["cell_type"]) > 0.95
+
+
+def test_a_continuous_bulk_gives_the_same_fractions(cells, bulk):
+    continuous = ad.AnnData(bulk.to_df() * np.linspace(0.37, 2.1, bulk.n_obs)[:, None])
+    np.testing.assert_allclose(momf(cells, continuous), momf(cells, bulk), atol=1e-3)
+    with pytest.raises(ValueError, match="'admm' needs a bulk of raw counts"):
+        momf(cells, continuous, solver="admm")
+
+
+@pytest.mark.parametrize("n_samples", [1, 30])
+def test_a_platform_effect_does_not_hand_the_bulk_to_one_type(n_samples):
+    mdata = bd.datasets.poisson(n_genes=2000, n_samples=n_samples)
+    truth, rng = mdata["bulk"].obsm["truth"], np.random.default_rng(0)
+    intensities = 100 * truth @ mdata["sc"].varm["truth"].T * rng.lognormal(0, 0.7, 2000)
+    assert rmse(momf(mdata["sc"], ad.AnnData(intensities * rng.gamma(25, 1 / 25, intensities.shape))), truth) < 0.05
+
+
+def test_genes_that_one_side_lacks_do_no_harm(cells, bulk):
+    counts = cells.X.toarray()
+    counts[:, -5:], bulk.X[:, -10:-3] = 0, 0
+    cells.X = sparse.csr_matrix(counts)
+    assert rmse(momf(cells, bulk), given("truth_cell_fraction")) < 0.035
+    assert np.isfinite(cells.obsm["X_momf"]).all()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"solver": "admm", "max_gigabytes": 1e-4}, "240 cells, 12 samples and 300 genes, over the limit"),
+        ({"solver": "newton"}, "no solver 'newton'"),
+        ({"rounds": 0}, "rounds=0"),
+    ],
+)
+def test_refuses(cells, bulk, options, message):
+    with pytest.raises(ValueError, match=message):
+        momf(cells, bulk, **options)
+    assert not bulk.obsm
+
+
+def test_default_beats_admm_on_held_out_cells_of_an_unbalanced_reference():
+    adata = ad.read_h5ad(outside("data", "pbmc3k", "sc.h5ad"))
+    sizes = {"B": 20, "CD14+ Mono": 75, "FCGR3A+ Mono": 40, "NK": 75, "Naive CD4 T": 10}
+    mdata = bd.datasets.pseudobulk(adata[adata.obs["cell_type"].isin(sizes)], "cell_type", platform=0, n_samples=20)
+    labels, bulk = mdata["sc"].obs["cell_type"], mdata["bulk"]
+    cells = mdata["sc"][labels.groupby(labels, observed=True).cumcount() < labels.astype(str).map(sizes)].copy()
+    default, admm = (rmse(momf(cells, bulk, **options), bulk.obsm["truth"]) for options in SOLVERS)
+    assert default < admm
+
+
+def test_cell_steps_reach_the_poisson_optimum():
+    rng = np.random.default_rng(0)
+    profiles = rng.gamma(1, size=(60, 3))
+    counts = rng.poisson(rng.uniform(0.3, 1, (4, 3)) @ profiles.T)
+    start = np.ones((4, 3))
+    (loadings, reads, after), (_, _, before) = (
+        update_cells(sparse.csr_array(counts), profiles, start, rounds) for rounds in (1000, 0)
+    )
+
+    def loss(loading, cell):
+        return -stats.poisson.logpmf(cell, loading @ profiles.T).sum()
+
+    best = [optimize.minimize(loss, start[0], cell, bounds=[(1e-9, None)] * 3).x for cell in counts]
+    np.testing.assert_allclose(loadings, best, atol=1e-3)
+    np.testing.assert_allclose(reads.sum(axis=1), counts.sum(axis=0), rtol=1e-5)
+    assert after - before == pytest.approx(loss(start, counts) - loss(loadings, counts), rel=1e-4)
+
+
+def test_bulk_likelihood_is_negative_binomial_and_em_climbs_it():
+    rng = np.random.default_rng(0)
+    profiles, fractions = rng.gamma(1, 2000, (80, 3)), np.full((3, 5), 1 / 3)
+    counts = rng.poisson(profiles @ rng.dirichlet(np.ones(3), 5).T)
+    model = BulkModel(counts.astype(np.float32), np.ones((80, 1)), np.ones(5))
+    moved = model.em_step(profiles, fractions)
+
+    ours = [model.statistics(profiles, at)[2] for at in (fractions, moved)]
+    scipys = [stats.nbinom.logpmf(counts, KNEE, KNEE / (KNEE + profiles @ at)).sum() for at in (fractions, moved)]
+    assert ours[1] > ours[0]
+    assert np.diff(ours) == pytest.approx(np.diff(scipys), rel=1e-3)
+
+
+def test_noise_is_estimated_from_the_residuals():
+    rng = np.random.default_rng(0)
+    panel = rng.gamma(2, 50, (10_000, 3))
+    reads = np.tile([0.05, 0.2], 20)
+    platform = rng.lognormal(0, 0.5, (10_000, 1))
+    means = panel @ rng.dirichlet(np.ones(3), 40).T
+
+    def estimate(means):
+        bulk = rng.poisson(rng.gamma(KNEE * reads, means / KNEE)) / reads
+        return BulkModel.estimate(bulk, panel, np.full(panel.shape, 0.01))[0]
+
+    plain, shifted = estimate(means), estimate(means * platform)
+    np.testing.assert_allclose(plain.weights, reads, rtol=0.25)
+    # Without a platform effect, the factors hold no more than the counting noise of the mean sample.
+    assert np.log(plain.platform).std() < np.log(plain.values.mean(axis=1) / means.mean(axis=1)).std()
+    assert np.corrcoef(shifted.platform.T, platform.T)[0, 1] > 0.99
+
+
+def test_prior_is_as_wide_as_the_donors_differ():
+    counts = np.array([[100, 900], [200, 800], [600, 400], [500, 500], [500, 500], [500, 500]], np.float32)
+    obs = pd.DataFrame({"type": list("aaabbb") * 10, "donor": list("xyz") * 20}).rename(index=str)
+    adata = ad.AnnData(np.tile(counts, (10, 1)), obs)
+    donors = read_labels(adata.obs, "donor", argument="donor_key")
+    prior = Prior.of(summarise(read_all_cells(adata, None)[0], read_types(adata, "type"), donors=donors).reference())
+
+    assert np.sqrt(prior.variance[0, 0]) == pytest.approx(stats.sem([1e5, 2e5, 6e5]))
+    assert np.sqrt(prior.variance[0, 1]) == pytest.approx(np.sqrt(15_000) / 30_000 * 1e6, rel=1e-3)
