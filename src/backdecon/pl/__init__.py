@@ -1,5 +1,7 @@
 """Plots of stored results."""
 
+from ._associations import differences, trait_regression
 from ._evaluation import evaluation
+from ._survival import cox, kaplan_meier
 
-__all__ = ["evaluation"]
+__all__ = ["cox", "differences", "evaluation", "kaplan_meier", "trait_regression"]

@@ -8,6 +8,7 @@ from ._evaluate import evaluate
 from ._expression import expression
 from ._fit_report import fit_report
 from ._n_types import n_types
+from ._outcomes import cox, differences, kaplan_meier, trait_regression
 from ._score import score
 from ._signature import signature
 from ._similar_types import similar_types
@@ -15,13 +16,17 @@ from ._similar_types import similar_types
 __all__ = [
     "backward",
     "calibrate",
+    "cox",
     "deconvolve",
+    "differences",
     "evaluate",
     "expression",
     "fit_report",
+    "kaplan_meier",
     "methods",
     "n_types",
     "score",
     "signature",
     "similar_types",
+    "trait_regression",
 ]

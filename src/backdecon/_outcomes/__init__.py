@@ -1,0 +1,1 @@
+"""From fractions to outcomes: statistics on arrays and data frames."""

@@ -1,0 +1,226 @@
+"""The samples behind a trait regression or a comparison of groups."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from backdecon._docs import documented
+from backdecon._outcomes.clinical import read_numbers
+from backdecon._outcomes.differences import Design
+from backdecon._outcomes.fractions import is_constant
+from backdecon._types import Floats
+from backdecon.get._cohort import cohort_behind
+
+from ._figure import INCHES_PER_CHARACTER, Palette, Save, colours, finish, literal, side_legend, text_width
+from ._outcome_labels import margin_labels, p_text, type_colours
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+PANEL_INCHES = 2.4
+INCHES_PER_LINE = 0.17
+MOST_POINTS = 60
+"""Larger groups are drawn as boxes with their outliers only."""
+MOST_BOXES = 1000
+
+
+@documented
+def trait_regression(
+    mdata: MuData,
+    table: pd.DataFrame,
+    *,
+    palette: Palette = None,
+    ax: Axes | Sequence[Axes] | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> list[Axes]:
+    """Draw the trait against each type's fraction, with the fitted line at the covariates' means.
+
+    Parameters
+    ----------
+    %(mdata)s
+    table
+        What :func:`backdecon.tl.trait_regression` returned. Sort it or select rows to choose what is drawn.
+    %(figure)s
+
+    Returns
+    -------
+    The axes, one per row of the table. To draw on your own, pass as many as `ax`.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.deconvolve(mdata, "cell_type")
+    >>> mdata["bulk"].obs["IgG (g/l)"] = 8 + 10 * mdata["bulk"].obsm["truth"]["B"]
+    >>> table = bd.tl.trait_regression(mdata, "IgG (g/l)")
+    >>> len(bd.pl.trait_regression(mdata, table.nsmallest(2, "p_value")))
+    2
+    """
+    cohort = cohort_behind(mdata, table, "trait_regression")
+    names, trait = table["type"].tolist(), read_numbers(cohort.clinical[table.attrs["trait"]])
+    titles = [f"{_wrapped(row.type)}\n{p_text(row.p_adjusted, 'adj. p')}" for row in table.itertuples()]
+    label = _wrapped(table.attrs["trait"])
+    n_columns = len(names) if len(names) <= 5 else min(6, int(np.ceil(np.sqrt(len(names)))))
+    panels = _panels(ax, len(names), n_columns, PANEL_INCHES, PANEL_INCHES + _height(titles), _height([label]))
+    colour = type_colours(mdata, cohort, names, palette)
+    for k, (panel, row) in enumerate(zip(panels, table.itertuples(), strict=True)):
+        fraction = cohort.fractions[row.type].to_numpy()
+        size = np.clip(1500 / len(trait), 3, 18)
+        panel.scatter(fraction, trait, s=size, color=colour[k], alpha=0.7, linewidths=0)
+        if not np.isnan(row.slope):
+            ends = np.array([fraction.min(), fraction.max()])
+            panel.plot(ends, trait.mean() + row.slope * (ends - fraction.mean()), color="black", linewidth=1.2)
+        if is_constant(fraction):
+            panel.set_xlim(-0.05, 1.05)
+        panel.locator_params(axis="x", nbins=3)
+        panel.set_title(titles[k], fontsize="medium")
+        panel.set(xlabel="Fraction", ylabel=label if ax is not None or k % n_columns == 0 else "")
+    finish(panels[0], None if ax is None else panels[0], show, save)
+    return panels
+
+
+@documented
+def differences(
+    mdata: MuData,
+    table: pd.DataFrame,
+    *,
+    palette: Palette = None,
+    ax: Axes | Sequence[Axes] | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> list[Axes]:
+    """Draw each type's fractions by group as boxes, with the adjusted p-value against the reference group.
+
+    Groups of up to 60 samples also show their samples. Lines join the pairs of two paired groups.
+
+    Parameters
+    ----------
+    %(mdata)s
+    table
+        What :func:`backdecon.tl.differences` returned. Sort it or select rows to choose what is drawn.
+    palette
+        Colours of the groups: a list, a dict or the name of a colour map.
+    ax
+        Axes to draw on.
+    show
+        Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
+    save
+        A file to save the figure in.
+
+    Returns
+    -------
+    The axes, one per stratum. To draw on your own, pass as many as `ax`.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.deconvolve(mdata, "cell_type")
+    >>> table = bd.tl.differences(mdata, "subtype", reference="equal")
+    >>> (ax,) = bd.pl.differences(mdata, table[table["group"] == "B"])
+    """
+    from matplotlib.patches import Patch
+
+    cohort = cohort_behind(mdata, table, "differences")
+    design = Design.of(cohort.clinical, **table.attrs["design"])
+    types, strata, groups = (table[column].unique().tolist() for column in ("type", "stratum", "group"))
+    groups.insert(0, design.reference)
+    if (n_boxes := len(types) * len(strata) * len(groups)) > MOST_BOXES:
+        raise ValueError(
+            f"{n_boxes:,} boxes are too many to read. Select rows of the table for {MOST_BOXES:,} at most."
+        )
+    # Colours follow the design and not the selected rows, so that a group has one colour in all plots.
+    colour = dict(zip(design.groups.names, colours(design.groups.names, palette), strict=True))
+    titles = [_wrapped(stratum) if table.attrs["design"]["within"] else "" for stratum in strata]
+    n_columns, pitch = min(len(strata), 4), len(groups) + 0.7
+    height = max(0.9 + 0.18 * pitch * len(types), 0.8 + 0.25 * len(groups)) + _height(titles)
+    margins = text_width(types) + text_width([*groups, table.attrs["design"]["groupby"]]) + 1
+    panels = _panels(ax, len(strata), n_columns, PANEL_INCHES + 1.2, height, margins)
+    label = "Fraction (compositional test)" if table.attrs["compositional"] else "Fraction"
+    right = 1.03 * max(cohort.fractions[types].to_numpy().max(), 0.01)
+    for k, (panel, stratum) in enumerate(zip(panels, strata, strict=True)):
+        rows = table[table["stratum"] == stratum]
+        tops = pitch * rows["type"].map(types.index).to_numpy()
+        heights = tops + rows["group"].map(groups.index).to_numpy()
+        compared = np.unique(np.concatenate([design.rows(stratum, group)[1] for group in rows["group"].unique()]))
+        for name in rows["type"].unique():
+            _box(panel, cohort.fractions[name].to_numpy()[compared], pitch * types.index(name), colour[groups[0]])
+        for row, top, y in zip(rows.itertuples(), tops, heights, strict=True):
+            fraction = cohort.fractions[row.type].to_numpy()
+            own, reference = (fraction[samples] for samples in design.rows(stratum, row.group))
+            _box(panel, own, y, colour[row.group])
+            if design.subjects is not None and len(groups) == 2 and 0 < len(own) <= MOST_POINTS:
+                panel.plot([reference, own], [top, y], color="grey", linewidth=0.4, zorder=1)
+        margin_labels(panel, heights, rows["p_adjusted"])
+        shown = [literal(name) if ax is not None or k % n_columns == 0 else "" for name in types]
+        panel.set_yticks(pitch * np.arange(len(types)) + (len(groups) - 1) / 2, shown)
+        panel.set(xlim=(-0.03 * right, right), ylim=(pitch * len(types) - 0.85, -0.85), xlabel=label)
+        panel.locator_params(axis="x", nbins=4)
+        panel.set_title(titles[k], fontsize="medium")
+    last = panels[-1 if ax is not None else n_columns - 1]
+    handles = [Patch(color=colour[group], alpha=0.6) for group in groups]
+    side_legend(last, handles, groups, table.attrs["design"]["groupby"])
+    _clear_margin(last)
+    finish(panels[0], None if ax is None else panels[0], show, save)
+    return panels
+
+
+def _box(ax: Axes, values: Floats, y: float, colour: str) -> None:
+    if values.size:
+        is_small = values.size <= MOST_POINTS
+        ax.boxplot(
+            values,
+            positions=[y],
+            widths=0.75,
+            orientation="horizontal",
+            manage_ticks=False,
+            patch_artist=True,
+            showcaps=False,
+            showfliers=not is_small,
+            boxprops={"facecolor": (colour, 0.5), "edgecolor": colour},
+            whiskerprops={"color": colour},
+            medianprops={"color": "black"},
+            flierprops={"marker": ".", "markersize": 2, "markeredgecolor": colour},
+        )
+        if is_small:
+            ax.scatter(values, np.full(values.size, y), s=7, color=colour, linewidths=0, zorder=3)
+
+
+def _clear_margin(ax: Axes) -> None:
+    """Move the legend past the column of p-values."""
+    from matplotlib.transforms import offset_copy
+
+    beyond = offset_copy(ax.transAxes, ax.get_figure(root=True), x=0.65)
+    ax.get_legend().set_bbox_to_anchor((1, 1), beyond)  # type: ignore[union-attr]
+
+
+def _panels(
+    given: Axes | Sequence[Axes] | None, n: int, n_columns: int, width: float, height: float, margins: float
+) -> list[Axes]:
+    """Return the user's axes, or a new grid of panels of this size in inches."""
+    import matplotlib.pyplot as plt
+
+    if given is not None:
+        panels = np.ravel(np.array(given, dtype=object)).tolist()
+        if len(panels) != n:
+            raise ValueError(f"This plot has {n} panels and `ax` has {len(panels)}. Pass {n}, or select fewer rows.")
+        return panels
+    n_rows = -(-n // n_columns)
+    figure = plt.figure(figsize=(n_columns * width + margins, n_rows * height), layout="constrained")
+    return [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(n)]
+
+
+def _wrapped(text: str) -> str:
+    """Break a name into lines that fit a panel."""
+    return literal(textwrap.fill(str(text), int(0.85 * PANEL_INCHES / INCHES_PER_CHARACTER)))
+
+
+def _height(texts: Sequence[str]) -> float:
+    return INCHES_PER_LINE * max(text.count("\n") + 1 for text in texts)

@@ -1,0 +1,44 @@
+"""What the plots of outcomes share: p-values as text, and the colours of selected types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from mudata import MuData
+
+from backdecon import get
+from backdecon.get._cohort import Cohort
+
+from ._figure import Palette, colours
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+SMALLEST = 1e-300
+
+
+def type_colours(mdata: MuData, cohort: Cohort, names: Iterable[str], palette: Palette) -> list[str]:
+    """Colour these types as if all were drawn, so that selecting or sorting rows changes no colour."""
+    types = cohort.fractions.columns.tolist()
+    of_all = colours(types, palette, get.colors(mdata, cohort.source["key"], bulk_mod=cohort.source["bulk_mod"]))
+    return [of_all[types.index(name)] for name in names]
+
+
+def p_text(p: float, name: str = "") -> str:
+    """Spell a p-value, after its name if one is given."""
+    if np.isnan(p):
+        return "not tested"
+    if p < SMALLEST:
+        return f"{name} < {SMALLEST:g}".lstrip()
+    return f"{name} = {p:.2g}" if name else f"{p:.2g}"
+
+
+def margin_labels(ax: Axes, heights: Iterable[float], p_adjusted: Iterable[float]) -> None:
+    """Write a column of adjusted p-values to the right of the axes, in bold below 0.05."""
+    style: dict[str, Any] = {"xytext": (4, 0), "textcoords": "offset points", "fontsize": "small"}
+    ax.annotate("adj. p", (1, 1), xycoords="axes fraction", va="bottom", fontstyle="italic", **style)
+    for height, p in zip(heights, p_adjusted, strict=True):
+        weight = "bold" if p < 0.05 else "normal"
+        ax.annotate(p_text(p), (1, height), xycoords=("axes fraction", "data"), va="center", weight=weight, **style)

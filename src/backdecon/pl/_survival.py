@@ -1,0 +1,149 @@
+"""Kaplan-Meier curves and hazard ratios."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from backdecon._docs import documented
+from backdecon._outcomes.survival import Survival
+from backdecon.get._cohort import cohort_behind
+
+from ._figure import Palette, Save, axes, colours, finish, legend_width, literal, side_legend, text_width
+from ._outcome_labels import margin_labels, p_text, type_colours
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+POINTS_PER_ROW = 13
+
+
+def kaplan_meier(
+    survival: Survival, *, palette: Palette = None, ax: Axes | None = None, show: bool | None = None, save: Save = None
+) -> Axes:
+    """Draw each cluster's survival curve, with ticks for censored samples and the numbers at risk below.
+
+    Parameters
+    ----------
+    survival
+        What :func:`backdecon.tl.kaplan_meier` returned.
+    palette
+        Colours of the clusters: a list, a dict or the name of a colour map.
+    ax
+        Axes to draw on.
+    show
+        Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
+    save
+        A file to save the figure in.
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.deconvolve(mdata, "cell_type")
+    >>> bulk = mdata["bulk"]
+    >>> bulk.obs["days"], bulk.obs["died"] = 1000 * (1 - bulk.obsm["truth"]["B"]), True
+    >>> ax = bd.pl.kaplan_meier(bd.tl.kaplan_meier(mdata, "days", "died", n_clusters=3))
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    if not isinstance(survival, Survival):
+        raise TypeError(f"Pass what `bd.tl.kaplan_meier` returned, found {type(survival).__name__}.")
+    names = survival.clusters["cluster"].tolist()
+    entries = [f"{row.cluster} ({row.n_events:,} events in {row.n:,})" for row in survival.clusters.itertuples()]
+    drawn = axes(ax, 5.5 + legend_width(entries), 4.4 + len(names) * POINTS_PER_ROW / 72)
+    end = survival.curves["time"].max()
+    ticks = np.array([tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, end) if tick <= end])
+    lines = []
+    _below(drawn, "Number at risk", -0.04 * end, 0, ha="left")
+    for row, (name, colour) in enumerate(zip(names, colours(names, palette), strict=True), start=1):
+        curve = survival.curves[survival.curves["cluster"] == name]
+        lines += drawn.step(np.append(0, curve["time"]), np.append(1, curve["survival"]), where="post", color=colour)
+        censored = curve[curve["n_censored"] > 0]
+        drawn.scatter(censored["time"], censored["survival"], marker="|", s=25, linewidths=0.8, color=colour)
+        _below(drawn, name, -0.12 * end, row, ha="right", color=colour, fontweight="bold")
+        for tick, at_risk in zip(ticks, np.append(curve["at_risk"], 0)[curve["time"].searchsorted(ticks)], strict=True):
+            _below(drawn, f"{at_risk:,}", tick, row, ha="center")
+    drawn.set(xticks=ticks, xlim=(-0.04 * end, 1.04 * end), ylim=(-0.03, 1.03), ylabel="Survival")
+    drawn.set_xlabel(literal(survival.test.attrs["time_key"]))
+    drawn.set_title(f"Log-rank test: {p_text(survival.test['p_value'].iloc[0], 'p')}")
+    side_legend(drawn, lines, entries, "Cluster")
+    finish(drawn, ax, show, save)
+    return drawn
+
+
+@documented
+def cox(
+    mdata: MuData,
+    table: pd.DataFrame,
+    *,
+    palette: Palette = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> Axes:
+    """Draw each type's hazard ratio with its 95% interval and adjusted p-value.
+
+    Parameters
+    ----------
+    %(mdata)s
+    table
+        What :func:`backdecon.tl.cox` returned. Sort it or select rows to choose what is drawn.
+    %(figure)s
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.deconvolve(mdata, "cell_type")
+    >>> bulk = mdata["bulk"]
+    >>> bulk.obs["days"] = np.random.default_rng(0).exponential(np.exp(7 - 4 * bulk.obsm["truth"]["B"]))
+    >>> bulk.obs["died"] = True
+    >>> ax = bd.pl.cox(mdata, bd.tl.cox(mdata, "days", "died").sort_values("hazard_ratio"))
+    """
+    from matplotlib.ticker import LogLocator, NullLocator
+
+    cohort = cohort_behind(mdata, table, "cox")
+    names, rows = table["type"].tolist(), np.arange(len(table))
+    colour = type_colours(mdata, cohort, names, palette)
+    drawn = axes(ax, 5.2 + text_width(names), 1.2 + 0.26 * len(names))
+    drawn.axvline(1, color="grey", linewidth=0.8, linestyle="--")
+    drawn.hlines(rows, table["lower"], table["upper"], colors=colour)
+    drawn.scatter(table["hazard_ratio"], rows, c=colour, marker="s", zorder=3)
+    reach = 1.1 * np.nanmax([1.25, *table["upper"], *(1 / table["lower"])])
+    drawn.set(xscale="log", xlim=(1 / reach, reach), ylim=(len(names) - 0.5, -0.5))
+    drawn.xaxis.set_major_locator(LogLocator(1.25 if reach < 2 else 2 if reach < 20 else 10, numticks=6))
+    drawn.xaxis.set_minor_locator(NullLocator())
+    drawn.xaxis.set_major_formatter("{x:.3g}")
+    drawn.set_xlabel("Hazard ratio per SD of the fraction")
+    drawn.set_yticks(rows, [literal(name) for name in names])
+    margin_labels(drawn, rows, table["p_adjusted"])
+    finish(drawn, ax, show, save)
+    return drawn
+
+
+def _below(ax: Axes, text: str, time: float, row: int, **style: Any) -> None:
+    """Write in a table under the axis label. As part of the axes, it needs no second axes from the user."""
+    ax.annotate(
+        text,
+        (time, 0),
+        xycoords=("data", ax.xaxis.label),
+        xytext=(0, -4 - POINTS_PER_ROW * row),
+        textcoords="offset points",
+        va="top",
+        fontsize="small",
+        annotation_clip=False,
+        **style,
+    )
