@@ -57,6 +57,8 @@ class Ranking:
     """Scored cells x those rows: a position in the model's types."""
     can_rank: bool
     """Whether the best candidate beats its baselines."""
+    is_clear: bool
+    """Whether it does so by more than chance."""
     resampled: Literal["cells", "donors"]
 
     @property

@@ -17,6 +17,8 @@ from .likelihood import Likelihood
 from .tables import composition, count_parameters, diluted
 
 INTERVAL = (0.025, 0.975)
+TIE = 0.1
+"""A difference of log-likelihoods that the tolerance of the pooled baseline's fit could account for."""
 PURITIES = (1.0, 0.8, 0.6, 0.4, 0.2)
 """A signature from the bulk takes mixed samples for pure types, which exaggerates fractions by an unknown factor."""
 
@@ -52,6 +54,7 @@ class _Scorer:
         self.subtypes, self.n_subtypes = design.subtypes.codes[self.cells].astype(int), len(design.subtypes.names)
         donors = None if design.donors is None else design.donors.codes[self.cells].astype(int)
         self.bootstrap = Bootstrap(self.subtypes, donors, design.sample_subtypes, rng)
+        self.fits_purity = evidence.uses_prior and design.types is None
         self._shared: dict[bytes, Likelihood] = {}
 
     def likelihood(self, candidate: Candidate, table: str) -> Likelihood:
@@ -113,7 +116,7 @@ class _Scorer:
         ]
 
     def _purity(self, candidate: Candidate, likelihood: Likelihood) -> float:
-        if not self.evidence.uses_prior or self.design.types is not None:
+        if not self.fits_purity:
             return 1.0
         choices = [composition(diluted(candidate.fractions, self.design, purity), self.design) for purity in PURITIES]
         return PURITIES[np.argmax([likelihood.marginal(shares).per_cell.sum() for shares in choices])]
@@ -135,7 +138,12 @@ def rank(candidates: list[Candidate], evidence: Evidence, design: Design, rng: n
         for candidate in progress(candidates, "Scoring models")
         for table in candidate.tables
     ]
-    contenders = sorted((entry for entry in scored if entry.candidate.method != BASELINE), key=lambda entry: -entry.bic)
+
+    def place(entry: _Scored) -> tuple[bool, float]:
+        # Labelled cells give the better table. Only with zeros excluded can another outscore it, and by ignoring them.
+        return design.types is not None and entry.table != "reference", -entry.bic
+
+    contenders = sorted((entry for entry in scored if entry.candidate.method != BASELINE), key=place)
     best = contenders[0]
 
     # A family's baselines use the table that its methods share, unless the overall best brought its own.
@@ -147,13 +155,16 @@ def rank(candidates: list[Candidate], evidence: Evidence, design: Design, rng: n
         baselines = scorer.baselines(anchor)
         scored += baselines
         rivals += baselines if anchor is best else []
-    can_rank = all(np.quantile(best.replicates - rival.replicates, INTERVAL[0]) > 0 for rival in rivals)
+    is_clear = all(np.quantile(best.replicates - rival.replicates, INTERVAL[0]) > TIE for rival in rivals)
+    # A model that chose its purity on these cells can edge past a baseline by chance, so it must win clearly.
+    can_rank = is_clear if scorer.fits_purity else all(best.bic - rival.bic > TIE for rival in rivals)
 
-    scored.sort(key=lambda entry: -entry.bic)
+    scored.sort(key=place)
     return Ranking(
         scores=_table(scored, contenders),
         assignments=np.column_stack([entry.assigned for entry in scored]),
         can_rank=can_rank,
+        is_clear=is_clear,
         resampled=scorer.bootstrap.resampled,
     )
 

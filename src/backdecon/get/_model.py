@@ -38,7 +38,8 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
 
     Returns
     -------
-    A row per model and table, best first. Rows whose ``method`` is ``"baseline"`` are never chosen.
+    A row per model and table, best first; with labels, the reference table comes first.
+    Rows whose ``method`` is ``"baseline"`` are never chosen.
 
     ``model``, ``method``, ``hypothesis``, ``n_types``
         What was scored.

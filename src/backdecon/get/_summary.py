@@ -58,14 +58,15 @@ def describe(comparison: Comparison) -> str:
 
 def _verdict(comparison: Comparison) -> list[str]:
     scores, best = comparison.ranking.scores, comparison.ranking.best
-    lines = [f"{best['model']} explains the cells best, and clearly better than the baselines."]
+    margin = "and clearly better than" if comparison.ranking.is_clear else "but only within chance of"
+    lines = [f"{best['model']} explains the cells best, {margin} the baselines."]
     rivals = scores[
         (scores["table"] == best["table"]) & (scores["method"] != BASELINE) & (scores["model"] != best["model"])
     ]
     if tied := list(rivals["model"][rivals["tied_with_best"]]):
         lines.append(f"These cannot be told from it: {', '.join(tied)}. Trust the findings that hold for all of them.")
     elif len(rivals):
-        lines.append(f"It is also clearly better than the next, {rivals['model'].iloc[0]}.")
+        lines.append(f"It is clearly better than the next, {rivals['model'].iloc[0]}.")
     if order := [name for name in dict.fromkeys(scores["hypothesis"][scores["method"] != BASELINE]) if name]:
         lines.append(f"The hypotheses, best first: {', '.join(order)}.")
     return lines
@@ -80,5 +81,5 @@ def _no_verdict(comparison: Comparison) -> list[str]:
     if len(comparison.design.subtypes.names) == 1:
         reason = "With a single subtype none can: ranking needs subtypes that differ in composition."
     else:
-        reason = "The subtypes may not differ in composition, or the cells may not be a fair sample of them."
-    return ["These data cannot rank the methods: none clearly beats one composition for all samples.", reason]
+        reason = "The subtypes may differ less than the methods err, or the cells may not be a fair sample of them."
+    return ["These data cannot rank the methods: none beats one composition for all samples.", reason]
