@@ -14,13 +14,16 @@ UNEXPLAINED_SCORE = 3
 """A gene is unexplained beyond so many standard deviations."""
 NAMED_GENES = 5
 SAMPLES_PER_BATCH = 64
+_STRONG_GENES = 2000
 
 
 class Residuals(NamedTuple):
-    """Genes x samples."""
+    """Matrices are genes x samples."""
 
+    level: Floats
+    """The ratio of each sample's typical gene to the mixture."""
     expected: Floats
-    """The mixture, at the level of the sample's typical gene."""
+    """The mixture, at that level."""
     log_ratio: Floats
     score: Floats
     """`log_ratio` in standard deviations, of the platforms' mismatch and of counting together."""
@@ -29,17 +32,17 @@ class Residuals(NamedTuple):
 def residuals(profiles: Profiles, samples: Samples, fractions: Floats) -> Residuals:
     """Compare all genes with the mixture in these RNA fractions."""
     average = profiles.mean.mean(axis=1)
-    middle = np.median(average)
-    is_strong = average >= middle
+    # Faint genes are mostly zero in a shallow sample, and tell neither its level nor its mismatch.
+    strong = np.argsort(-average)[: min(_STRONG_GENES, -(-len(average) // 2))]
     mixture = profiles.mean @ fractions.T
-    level = np.exp(np.median(samples.residual(mixture)[is_strong], axis=0))
+    level = np.exp(np.median(samples.select(strong).residual(mixture[strong]), axis=0))
     expected = mixture * level
     # The offset keeps genes that are faint on both sides from counting as large differences.
-    offset = samples.read + 0.1 * middle * level
+    offset = samples.read + 0.1 * np.median(average) * level
     log_ratio = np.log((samples.values + offset) / (expected + offset))
     known = (profiles.variance @ fractions.T**2 * level**2 + samples.read * expected) / (expected + offset) ** 2
-    spread = np.sqrt(known + mismatch(log_ratio[is_strong], known[is_strong]))
-    return Residuals(expected, log_ratio, log_ratio / spread)
+    spread = np.sqrt(known + mismatch(log_ratio[strong], known[strong]))
+    return Residuals(level, expected, log_ratio, log_ratio / spread)
 
 
 class Agreement(NamedTuple):
@@ -56,7 +59,7 @@ def agreement(profiles: Profiles, samples: Samples, fractions: Floats, markers: 
 
     def summarise(batch: slice) -> Agreement:
         part = samples.take(batch)
-        expected, log_ratio, score = residuals(profiles, part, fractions[batch])
+        _, expected, log_ratio, score = residuals(profiles, part, fractions[batch])
         is_unexplained = np.abs(score) > UNEXPLAINED_SCORE
         fitted = np.log(expected[markers] + part.read)
         highest = np.argsort(-score.T, axis=1)[:, :NAMED_GENES]

@@ -2,7 +2,7 @@
 
 A missing type shows in two ways: its own genes exceed the mixture, and it dilutes the markers of all known types.
 The first is precise but tells only of a part of its RNA. The second has the right scale but is noisy, and a difference
-between platforms shifts it. So the surplus gives the pattern over samples, and the dilution along it gives the scale.
+between platforms shifts it. So the surplus gives patterns over samples, and the dilution along each gives its scale.
 """
 
 import numpy as np
@@ -12,47 +12,57 @@ from backdecon._methods.robust.regression import Samples
 from backdecon._solvers.batches import map_batches
 from backdecon._types import MILLION, Floats, Ints
 
-from .residuals import SAMPLES_PER_BATCH, UNEXPLAINED_SCORE, residuals
+from .residuals import SAMPLES_PER_BATCH, UNEXPLAINED_SCORE, correlation, residuals
 
 _CANDIDATES = 300
 _PATTERN_GENES = 30
-_SCREENED_SAMPLES = 250
+_FOLLOWS = 0.7
 _MOST_SPECIFIC = 50
-_LEAST_SAMPLES = 5
+_MOST_PATTERNS = 3
+_SAMPLES_PER_PATTERN = 6
+_LEAST_T = 3
 
 
 def unexplained_share(profiles: Profiles, samples: Samples, fractions: Floats, markers: Ints) -> Floats:
     """Estimate it from the RNA fractions of the known types. Where the cohort shows no pattern it is a lower bound."""
     n_samples = len(fractions)
-    screened = slice(None, None, -(-n_samples // _SCREENED_SAMPLES))
-    height = np.quantile(residuals(profiles, samples.take(screened), fractions[screened]).score, 0.9, axis=1)
-    candidates = np.argsort(-height)[: min(_CANDIDATES, np.count_nonzero(height > UNEXPLAINED_SCORE))]
 
-    def measure(batch: slice) -> tuple[Floats, Floats]:
+    def screen(batch: slice) -> tuple[Floats, Floats, Floats]:
         part = samples.take(batch)
-        expected, _, score = residuals(profiles, part, fractions[batch])
-        surplus = np.maximum(part.values - expected, 0)
-        return surplus.sum(axis=0, where=score > UNEXPLAINED_SCORE) / MILLION, surplus[candidates].T
+        level, expected, _, score = residuals(profiles, part, fractions[batch])
+        surplus = (part.values - expected).sum(axis=0, where=score > UNEXPLAINED_SCORE) / MILLION
+        return surplus, level, (np.maximum(score - UNEXPLAINED_SCORE, 0) ** 2).sum(axis=1)
 
-    parts = map_batches(measure, n_samples, SAMPLES_PER_BATCH, "Unexplained content")
-    lower_bound, surplus = (np.concatenate(part) for part in zip(*parts, strict=True))
-    if n_samples < _LEAST_SAMPLES or len(candidates) < 3:
-        return lower_bound
+    surpluses, levels, evidence = zip(*map_batches(screen, n_samples, SAMPLES_PER_BATCH, "Unexplained"), strict=True)
+    height = np.sum(evidence, axis=0) ** 0.25  # the root keeps one extreme gene from setting the pattern
+    candidates = np.argsort(-height)[: min(_CANDIDATES, np.count_nonzero(height))]
+    if n_samples < _SAMPLES_PER_PATTERN or len(candidates) < 3:
+        return np.concatenate(surpluses)
+
+    expected = profiles.mean[candidates] @ fractions.T * np.concatenate(levels)
+    surplus = np.maximum(samples.values[candidates] - expected, 0).T
     basis = _composition_basis(fractions)
-    pattern = _pattern(surplus, height[candidates], basis)
+    patterns = np.empty((n_samples, 0))
+    for _ in range(min(_MOST_PATTERNS, n_samples // _SAMPLES_PER_PATTERN)):
+        pattern = _pattern(surplus, height[candidates], np.column_stack([basis, patterns]))
+        patterns = np.column_stack([patterns, pattern])
     known = _marker_level(profiles.mean[markers], samples.select(markers), fractions)
-    return np.clip(_dilution(known, pattern, basis) * pattern, lower_bound, 1)
+    shares = _dilution(known, patterns, basis)
+    # The leading pattern's own genes are a part of its RNA even where it dilutes too little to be seen.
+    follows = correlation(surplus, patterns[:, :1]) > _FOLLOWS
+    shares[0] = max(shares[0], surplus[:, follows].mean(axis=0).sum() / MILLION)
+    return np.minimum(patterns @ shares, 1)
 
 
 def _composition_basis(fractions: Floats) -> Floats:
     """Span what follows the known types. That is an error in their profiles, and no evidence of another type."""
     n_samples, n_types = fractions.shape
     directions = np.linalg.svd(fractions - fractions.mean(axis=0), full_matrices=False)[0]
-    return np.linalg.qr(np.column_stack([np.ones(n_samples), directions[:, : min(n_types - 1, n_samples // 3)]]))[0]
+    return np.column_stack([np.ones(n_samples), directions[:, : min(n_types - 1, n_samples // 3)]])
 
 
 def _beyond(values: Floats, basis: Floats) -> Floats:
-    return values - basis @ (basis.T @ values)
+    return values - basis @ np.linalg.lstsq(basis, values)[0]
 
 
 def _pattern(surplus: Floats, height: Floats, basis: Floats) -> Floats:
@@ -81,10 +91,17 @@ def _marker_level(profiles: Floats, samples: Samples, fractions: Floats) -> Floa
     return np.exp(level)
 
 
-def _dilution(known: Floats, pattern: Floats, basis: Floats) -> float:
-    """Fit ``known = c * (1 - share * pattern)``, and shrink the share to zero as it nears two standard errors."""
-    cause, effect = _beyond(pattern, basis), _beyond(known, basis)
-    if cause @ cause < 1e-12 or (slope := -(cause @ effect) / (cause @ cause)) <= 0:
-        return 0.0
-    variance = ((effect + slope * cause) ** 2).sum() / (len(known) - basis.shape[1] - 1) / (cause @ cause)
-    return float(slope / (known.mean() + slope) * max(0, 1 - 4 * variance / slope**2))
+def _dilution(known: Floats, patterns: Floats, basis: Floats) -> Floats:
+    """Fit ``known = c * (1 - patterns @ shares)``, with the patterns whose slope is clearly above zero."""
+    causes, effect = _beyond(patterns, basis), -_beyond(known, basis)
+    kept, slopes = np.arange(patterns.shape[1]), np.zeros(patterns.shape[1])
+    while len(kept):
+        inverse = np.linalg.inv(causes[:, kept].T @ causes[:, kept] + 1e-9 * np.eye(len(kept)))
+        fitted = inverse @ causes[:, kept].T @ effect
+        variance = ((effect - causes[:, kept] @ fitted) ** 2).sum() / (len(known) - basis.shape[1] - len(kept))
+        t = fitted / np.sqrt((variance + 1e-12) * inverse.diagonal())
+        if t.min() > _LEAST_T:
+            slopes[kept] = fitted
+            break
+        kept = np.delete(kept, t.argmin())
+    return slopes / (known.mean() + slopes.sum())

@@ -64,7 +64,7 @@ def fit_report(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bul
     >>> mdata = bd.datasets.pseudobulk(bd.datasets.pbmc68k(), "cell_type", leave_out="B")
     >>> bd.tl.deconvolve(mdata, "cell_type")
     >>> report = bd.tl.fit_report(mdata)
-    >>> "CD79A" in report.genes.index[:5]
+    >>> "MS4A1" in report.genes.index[:5]
     True
     """
     bulk = modality(mdata, bulk_mod, "bulk_mod")

@@ -7,9 +7,11 @@ from mudata import MuData
 from backdecon._data.inputs import read_inputs
 from backdecon._docs import documented
 from backdecon._methods import robust
-from backdecon._methods.robust.profiles import MARKERS, Profiles, count_twofold_genes
+from backdecon._methods.robust.profiles import Profiles, count_twofold_genes
 
 from ._deconvolve import find_basis
+
+LEAST_GENES = 20
 
 
 @documented
@@ -44,7 +46,7 @@ def similar_types(
     ``n_genes``
         The number of shared genes that differ at least twofold, after taking off two standard errors.
     ``too_alike``
-        Whether there are under 30 such genes.
+        Whether there are under 20 such genes.
     ``n_cells``
         The cells of the rarer type. A type with few cells looks like many others: it needs more cells, not merging.
 
@@ -62,6 +64,6 @@ def similar_types(
     n_genes = count_twofold_genes(Profiles.of_cells(basis.reference))[first, second]
     names, n_cells = np.array(basis.types, dtype=object), basis.reference.n_cells
     pairs = pd.DataFrame({"type": names[first], "other": names[second], "n_genes": n_genes})
-    pairs["too_alike"] = n_genes < MARKERS
+    pairs["too_alike"] = n_genes < LEAST_GENES
     pairs["n_cells"] = np.minimum(n_cells[first], n_cells[second])
     return pairs.sort_values("n_genes", kind="stable", ignore_index=True)

@@ -38,8 +38,10 @@ def fit(problem: Problem) -> Fit:
         amounts = _refine(profiles, samples, amounts)
 
     # The cohort cannot reveal an error that all of its samples share, so the first stage's uncertainty stands.
-    draws = np.maximum(amounts + errors.transpose(2, 0, 1), 1e-6 * amounts)
-    return Fit(fractions=amounts[:, :-1], draws=draws[..., :-1], details={"n_genes": len(genes)})
+    fractions = amounts[:, :-1]
+    draws = np.maximum(fractions + errors[:, :-1].transpose(2, 0, 1), 0)
+    draws += fractions * ~draws.any(axis=2, keepdims=True)
+    return Fit(fractions=fractions, draws=draws, details={"n_genes": len(genes)})
 
 
 def _refine(profiles: Profiles, samples: Samples, amounts: Floats) -> Floats:

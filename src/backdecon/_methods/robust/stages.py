@@ -10,9 +10,11 @@ from .profiles import Profiles
 from .regression import Samples, regress, student_weights
 
 PRIOR_WEIGHT = 20
-"""The pull towards equal shares, for all types together. It is weak: about two, per `GENES_PER_PROGRAMME`."""
-GENES_PER_PROGRAMME = 9
-"""Genes err together. So many count as one in the intervals, which then cover mixtures of held-out cells."""
+"""The pull towards equal shares, for all types together, so that splitting a type does not strengthen it."""
+GENES_PER_SAMPLING_ERROR = 16
+"""Genes err together, since the same cells give them all. So many count as one in the intervals."""
+GENES_PER_PLATFORM_ERROR = 2.5
+"""The same for the mismatch of platforms. Both are set so that the intervals cover mixtures of held-out cells."""
 BARRIER = 0.2
 """The prior of the second stage, which only keeps amounts positive."""
 LEAST_MISMATCH = 0.1**2
@@ -36,16 +38,22 @@ def against_reference(profiles: Profiles, samples: Samples) -> tuple[Floats, Flo
     Returns the amounts, and the precision of their logarithms.
     """
 
+    def compare(amounts: Floats, expected: Floats) -> tuple[Floats, Floats]:
+        from_cells = profiles.variance @ amounts.T**2 / (expected + samples.read) ** 2
+        return samples.residual(expected), samples.counting_variance(expected) + from_cells
+
     def errors(amounts: Floats, expected: Floats) -> tuple[Floats, Floats]:
-        residual = samples.residual(expected)
-        known = samples.counting_variance(expected) + profiles.variance @ amounts.T**2 / (expected + samples.read) ** 2
+        residual, known = compare(amounts, expected)
         return residual, student_weights(residual, known + mismatch(residual, known))
 
     n_columns = profiles.mean.shape[1]
     level = (samples.values + samples.read).sum(axis=0) / profiles.mean.sum()
     start = np.repeat(level[:, None], n_columns, axis=1)
     amounts, precision = regress(profiles.mean, samples, errors, PRIOR_WEIGHT / (n_columns - 1), start)
-    return amounts, precision / GENES_PER_PROGRAMME
+    residual, known = compare(amounts, profiles.mean @ amounts.T)
+    sampling, platform = np.median(known, axis=0), mismatch(residual, known)
+    together = (GENES_PER_SAMPLING_ERROR * sampling + GENES_PER_PLATFORM_ERROR * platform) / (sampling + platform)
+    return amounts, precision / together[:, None, None]
 
 
 class Cohort(NamedTuple):
