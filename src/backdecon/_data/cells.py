@@ -16,7 +16,7 @@ from backdecon._messages import listed, logger
 from backdecon._types import Floats, Ints
 
 from .rows import RawRows, by_rows, first_rows, is_dask, reduce_rows
-from .scale import LOG_CEILING, Scale, judge_cells, whole_share
+from .scale import Scale, check_same_scale, judge_cells
 
 JUDGED_CELLS = 128
 MAX_CACHED_VALUES = 100_000_000
@@ -105,17 +105,7 @@ class _Cleaner:
                 f"{self.slot} holds negative, missing or infinite values, first in the cells at positions "
                 f"{listed(rows.start + np.flatnonzero(~valid))}. Remove them, or name the counts with `layer=`."
             )
-        if self.scale.kind != "counts":
-            return
-        # Only the first cells were judged, and a concatenated data set may go on in another scale.
-        filled = np.flatnonzero(np.diff(indptr) >= 20)
-        for row in filled[data[indptr[filled]] % 1 != 0][:1]:
-            values = data[indptr[row] : indptr[row + 1]]
-            if values.max() < LOG_CEILING and whole_share(values) == 0:
-                raise ValueError(
-                    f"{self.slot} starts with counts, but the cell at position {rows.start + row} looks logged. "
-                    "If data sets were concatenated, give all of them as raw counts."
-                )
+        check_same_scale(self.scale, data, indptr, rows.start, self.slot)
 
 
 class Totals(NamedTuple):

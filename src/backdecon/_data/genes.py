@@ -20,6 +20,8 @@ DOUBTFUL_OVERLAP = 0.5
 LOW_OVERLAP = 0.25
 LEAST_OVERLAP = 0.05
 
+PANEL_GENES = 1000
+
 
 class GeneMatch(NamedTuple):
     """The genes that both sides have. Columns that share a position are summed."""
@@ -109,7 +111,8 @@ def report(pairing: Pairing, match: GeneMatch, reference_var: pd.DataFrame, bulk
                 f"Left out {len(mangled)} gene(s) of the {side} whose symbols a spreadsheet turned into dates: "
                 f"{listed(mangled)}. To keep them, use the original file, or one with gene ids."
             )
-    if pairing.overlap < LOW_OVERLAP:
+    # A signature is meant to cover few of the bulk's genes, but a bulk that covers few of the reference's is a panel.
+    if pairing.overlap < LOW_OVERLAP or n_shared < min(PANEL_GENES, 0.1 * n_reference):
         warn(f"Few genes match, so markers may be missing. {line}.")
     else:
         logger.info(line)

@@ -54,6 +54,20 @@ def judge_cells(cells: csr_array) -> Scale:
     return Scale("logged" if values.max() < LOG_CEILING else "normalised")
 
 
+def check_same_scale(scale: Scale, data: np.ndarray, indptr: np.ndarray, first_row: int, slot: str) -> None:
+    """Refuse a block of linear rows in another scale: only the first cells were judged, and data get concatenated."""
+    if scale.kind != "counts":
+        return
+    filled = np.flatnonzero(np.diff(indptr) >= 20)
+    for row in filled[data[indptr[filled]] % 1 != 0][:1]:
+        values = data[indptr[row] : indptr[row + 1]]
+        if values.max() < LOG_CEILING and whole_share(values) == 0:
+            raise ValueError(
+                f"{slot} starts with counts, but the cell at position {first_row + row} looks logged. "
+                "If data sets were concatenated, give all of them as raw counts."
+            )
+
+
 def whole_share(values: np.ndarray) -> float:
     """Return the share of whole numbers."""
     return float(np.mean(values == np.rint(values)))
