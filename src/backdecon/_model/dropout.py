@@ -2,17 +2,17 @@
 
 A bulk table has no spike at zero, and a rank among the cells is not a rank among the bulks. So each table is read
 relative to the model's own mixture of types, and a gene's zeros are part random dropout and part its lowest values.
-A table that is the same for all types then scores exactly like no model.
+A table that is the same for all types then scores exactly like no model. A cell is also far noisier than a bulk, so
+only a part of the table's contrast between the types is expected of it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import logsumexp
 
 from backdecon._blocks import CellBlock, CellSource
 from backdecon._types import Floats, GeneGroups, Ints
@@ -21,8 +21,9 @@ from .evidence import Explained
 from .ranks import N_BINS, Edges, bin_edges, bins_of
 
 DROPOUT_SHARES = (0.0, 0.25, 0.5, 0.75, 1.0)
-CELLS_FOR_DROPOUT = 5000
-"""One choice among five needs no more cells than this."""
+CONTRASTS = (0.0625, 0.125, 0.25, 0.375, 0.5, 0.75, 1.0)
+CELLS_FOR_CHOICE = 2500
+"""Two choices on coarse grids need no more cells than this."""
 TINY = 1e-12
 
 
@@ -41,15 +42,18 @@ class BinnedNonZeros:
         return replace(self, entries=self.entries[cells])
 
     def explain(self, table: Floats, prior: Floats) -> Explained:
-        """Score each cell under each type of a table, with the share of dropout that suits the model best."""
-        options = [
-            entry_probabilities(table, prior.mean(axis=0), self.groups, self.zero_share, dropout)
-            for dropout in DROPOUT_SHARES
-        ]
-        some = slice(None, None, max(1, len(prior) // CELLS_FOR_DROPOUT))
-        entries, log_prior = self.entries[some], np.log(prior[some])
-        best = np.argmax([logsumexp(_score(entries, option) + log_prior, axis=1).sum() for option in options])
-        return Explained(_score(self.entries, options[best]), DROPOUT_SHARES[best])
+        """Score each cell under each type of a table, with the dropout and the contrast that suit the model best."""
+        some = slice(None, None, max(1, len(prior) // CELLS_FOR_CHOICE))
+        entries, log_prior = self.entries[some].astype(float), np.log(prior[some])
+        sharp = cache(partial(entry_probabilities, table, prior.mean(axis=0), self.groups, self.zero_share))
+
+        @cache
+        def fit(dropout: float, contrast: float) -> float:
+            scores = _score(entries, faded(sharp(dropout), self.zero_share, contrast)) + log_prior
+            return float(np.logaddexp.reduce(scores, axis=1).sum())
+
+        dropout, contrast = _climb(fit, DROPOUT_SHARES, CONTRASTS)
+        return Explained(_score(self.entries, faded(sharp(dropout), self.zero_share, contrast)), dropout, contrast)
 
 
 def bin_non_zeros(cells: CellSource, groups: GeneGroups) -> BinnedNonZeros:
@@ -71,6 +75,24 @@ def entry_probabilities(table: Floats, shares: Floats, groups: Ints, zero_share:
     probabilities = (1 - lost)[:, None, None] * np.diff(cumulative, axis=1, prepend=0)
     probabilities[:, 0] += lost[:, None]
     return probabilities
+
+
+def faded(probabilities: Floats, zero_share: Floats, contrast: float) -> Floats:
+    """Let an entry follow its cell's type with this probability, and otherwise be like that of any cell."""
+    of_any_cell = np.column_stack([zero_share, np.outer(1 - zero_share, np.full(N_BINS, 1 / N_BINS))])
+    return contrast * probabilities + (1 - contrast) * of_any_cell[:, :, None]
+
+
+def _climb(height: Callable[[float, float], float], xs: Sequence[float], ys: Sequence[float]) -> tuple[float, float]:
+    """Walk uphill from the middle of a grid."""
+    here = len(xs) // 2, len(ys) // 2
+    while True:
+        i, j = here
+        steps = [(i, j), (i - 1, j), (i + 1, j), (i, j - 1), (i, j + 1)]
+        inside = [(x, y) for x, y in steps if 0 <= x < len(xs) and 0 <= y < len(ys)]
+        here = max(inside, key=lambda step: height(xs[step[0]], ys[step[1]]))
+        if here == (i, j):
+            return xs[i], ys[j]
 
 
 def _score(entries: sparse.csr_array, probabilities: Floats) -> Floats:

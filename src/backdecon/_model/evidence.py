@@ -23,6 +23,8 @@ class Explained(NamedTuple):
     """Cells x types: log P(cell | type)."""
     dropout: float = np.nan
     """The share of zeros that was put down to random dropout, under that zero rule."""
+    contrast: float = np.nan
+    """The share of the table's contrast between types that the cells showed, under that zero rule."""
 
 
 class Evidence(Protocol):

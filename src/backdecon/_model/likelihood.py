@@ -28,7 +28,7 @@ class Likelihood:
     """P(cell | type) for cells that are sorted by subtype."""
 
     def __init__(self, explained: Explained, subtypes: Ints, n_subtypes: int) -> None:
-        self.log_likelihood, self.dropout = explained
+        self.log_likelihood, self.dropout, self.contrast = explained
         self.subtypes = subtypes
         self._offset = self.log_likelihood.max(axis=1)
         # Relative to each cell's best type, so that nothing underflows that matters.

@@ -94,8 +94,9 @@ class _Scorer:
             **self._against_labels(candidate.types, likelihood, shares, marginal.assigned),
             "expression_per_cell": best_total / n_cells,
             "composition_per_cell": (total - best_total) / n_cells,
-            **({"dropout": likelihood.dropout, "purity": purity} if self.evidence.uses_prior else {}),
         }
+        if self.evidence.uses_prior:
+            row.update(dropout=likelihood.dropout, contrast=likelihood.contrast, purity=purity)
         assigned = np.empty(n_cells, np.uint8)
         assigned[self.order] = marginal.assigned
         return _Scored(candidate, table, row, bic + self.bootstrap.deviations(marginal, fractions), assigned)

@@ -53,9 +53,9 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     ``expression_per_cell``, ``composition_per_cell``
         What the table explains under the best composition that it allows, and what the model's fractions lose against
         that. They add up to the log-likelihood per cell.
-    ``dropout``, ``purity``
-        Under ``zeros="dropout"``: the share of zeros that the model puts down to chance, and how much of the fractions'
-        differences between subtypes it keeps.
+    ``dropout``, ``contrast``, ``purity``
+        Under ``zeros="dropout"``: the share of zeros that the model puts down to chance, how much of the table's
+        differences between types the cells show, and how much of the fractions' differences between subtypes.
     ``distance``, ``distance_lower``, ``distance_upper``, ``tied_with_best``
         The BIC less that of the best model with the same kind of table, its 95% interval, and whether that reaches 0.
     ``weight``
