@@ -19,7 +19,7 @@ def grid():
 def test_the_grid_holds_mean_ranks_and_the_planted_levels(grid):
     ranks = rankdata(BULK, "max", axis=1) / 45
     np.testing.assert_allclose(
-        grid.mean_ranks, [[ranks[GROUPS == g][:, SUBTYPES == s].mean() for s in range(3)] for g in range(2)]
+        grid.mean_ranks, [[ranks[g == GROUPS][:, s == SUBTYPES].mean() for s in range(3)] for g in range(2)]
     )
     np.testing.assert_array_equal(grid.levels, LEVELS)
 
