@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,14 +16,13 @@ from backdecon._outcomes.fractions import is_constant
 from backdecon._types import Floats
 from backdecon.get._cohort import cohort_behind
 
-from ._figure import INCHES_PER_CHARACTER, Palette, Save, colours, finish, literal, side_legend, text_width
+from ._figure import Palette, Save, colours, finish, literal, side_legend, text_width
 from ._outcome_labels import margin_labels, p_text, type_colours
+from ._panel_grid import PANEL_INCHES, panel_grid, text_height, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-PANEL_INCHES = 2.4
-INCHES_PER_LINE = 0.17
 MOST_POINTS = 60
 """Larger groups are drawn as boxes with their outliers only."""
 MOST_BOXES = 1000
@@ -65,10 +63,12 @@ def trait_regression(
     """
     cohort = cohort_behind(mdata, table, "trait_regression")
     names, trait = table["type"].tolist(), read_numbers(cohort.clinical[table.attrs["trait"]])
-    titles = [f"{_wrapped(row.type)}\n{p_text(row.p_adjusted, 'adj. p')}" for row in table.itertuples()]
-    label = _wrapped(table.attrs["trait"])
+    titles = [f"{wrapped(row.type)}\n{p_text(row.p_adjusted, 'adj. p')}" for row in table.itertuples()]
+    label = wrapped(table.attrs["trait"])
     n_columns = len(names) if len(names) <= 5 else min(6, int(np.ceil(np.sqrt(len(names)))))
-    panels = _panels(ax, len(names), n_columns, PANEL_INCHES, PANEL_INCHES + _height(titles), _height([label]))
+    panels = panel_grid(
+        ax, len(names), n_columns, PANEL_INCHES, PANEL_INCHES + text_height(titles), text_height([label])
+    )
     colour = type_colours(mdata, cohort, names, palette)
     for k, (panel, row) in enumerate(zip(panels, table.itertuples(), strict=True)):
         fraction = cohort.fractions[row.type].to_numpy()
@@ -138,11 +138,11 @@ def differences(
         )
     # Colours follow the design and not the selected rows, so that a group has one colour in all plots.
     colour = dict(zip(design.groups.names, colours(design.groups.names, palette), strict=True))
-    titles = [_wrapped(stratum) if table.attrs["design"]["within"] else "" for stratum in strata]
+    titles = [wrapped(stratum) if table.attrs["design"]["within"] else "" for stratum in strata]
     n_columns, pitch = min(len(strata), 4), len(groups) + 0.7
-    height = max(0.9 + 0.18 * pitch * len(types), 0.8 + 0.25 * len(groups)) + _height(titles)
+    height = max(0.9 + 0.18 * pitch * len(types), 0.8 + 0.25 * len(groups)) + text_height(titles)
     margins = text_width(types) + text_width([*groups, table.attrs["design"]["groupby"]]) + 1
-    panels = _panels(ax, len(strata), n_columns, PANEL_INCHES + 1.2, height, margins)
+    panels = panel_grid(ax, len(strata), n_columns, PANEL_INCHES + 1.2, height, margins)
     label = "Fraction (compositional test)" if table.attrs["compositional"] else "Fraction"
     right = 1.03 * max(cohort.fractions[types].to_numpy().max(), 0.01)
     for k, (panel, stratum) in enumerate(zip(panels, strata, strict=True)):
@@ -199,28 +199,3 @@ def _clear_margin(ax: Axes) -> None:
 
     beyond = offset_copy(ax.transAxes, ax.get_figure(root=True), x=0.65)
     ax.get_legend().set_bbox_to_anchor((1, 1), beyond)  # type: ignore[union-attr]
-
-
-def _panels(
-    given: Axes | Sequence[Axes] | None, n: int, n_columns: int, width: float, height: float, margins: float
-) -> list[Axes]:
-    """Return the user's axes, or a new grid of panels of this size in inches."""
-    import matplotlib.pyplot as plt
-
-    if given is not None:
-        panels = np.ravel(np.array(given, dtype=object)).tolist()
-        if len(panels) != n:
-            raise ValueError(f"This plot has {n} panels and `ax` has {len(panels)}. Pass {n}, or select fewer rows.")
-        return panels
-    n_rows = -(-n // n_columns)
-    figure = plt.figure(figsize=(n_columns * width + margins, n_rows * height), layout="constrained")
-    return [figure.add_subplot(n_rows, n_columns, k + 1) for k in range(n)]
-
-
-def _wrapped(text: str) -> str:
-    """Break a name into lines that fit a panel."""
-    return literal(textwrap.fill(str(text), int(0.85 * PANEL_INCHES / INCHES_PER_CHARACTER)))
-
-
-def _height(texts: Sequence[str]) -> float:
-    return INCHES_PER_LINE * max(text.count("\n") + 1 for text in texts)

@@ -12,10 +12,12 @@ from ._outcomes import cox, differences, kaplan_meier, trait_regression
 from ._score import score
 from ._signature import signature
 from ._similar_types import similar_types
+from ._virtual import compare_clusters, sample_cells
 
 __all__ = [
     "backward",
     "calibrate",
+    "compare_clusters",
     "cox",
     "deconvolve",
     "differences",
@@ -25,6 +27,7 @@ __all__ = [
     "kaplan_meier",
     "methods",
     "n_types",
+    "sample_cells",
     "score",
     "signature",
     "similar_types",
