@@ -13,6 +13,7 @@ from backdecon._data.gene_names import as_names
 from backdecon._data.gene_pairing import best_pairing
 from backdecon._data.genes import SETTINGS, checked_match, is_transposed, report
 from backdecon._data.labels import as_text
+from backdecon._data.lazy import load_annotations
 from backdecon._data.logarithm import Logarithm
 from backdecon._messages import listed, logger
 from backdecon.io._frame import annotations, to_anndata
@@ -34,6 +35,12 @@ def combine(
     No matrix is copied, no gene is renamed, and results appear on the objects that you pass in. Genes are matched by
     `var_names`, or by the columns of ids or symbols in either ``.var`` if those match better. Ensembl versions are
     ignored, and a gene that occurs twice is summed. The options hold for every later call.
+
+    For cells that do not fit in memory, pass ``anndata.experimental.read_lazy(path)`` of an h5ad or zarr file, or a
+    selection from it (``pip install "backdecon[dask]"``). Its tables and ``.uns`` are loaded in place, while ``.X``,
+    the layers and ``.raw`` stay on disk. It remains the object at ``mdata["sc"]``, so results such as
+    ``.obs["backward_type"]`` are found under either name. The file is never changed: save ``.obs`` to keep them.
+    ``read_h5ad(path, backed="r")`` serves too if the counts are in ``.X``, but anndata then loads every layer.
 
     Parameters
     ----------
@@ -70,11 +77,19 @@ def combine(
         raise TypeError(
             f"`bulk` must be an AnnData or a DataFrame, found {type(bulk).__name__}. Files go to `bd.io.read_bulk`."
         )
+    if sc is not None and sc.isbacked and sc.is_view:
+        raise ValueError(
+            "`sc` is a selection from a backed AnnData, which anndata loads whole and which cannot hold results. "
+            "Select from `anndata.experimental.read_lazy(path)` instead, or load the selection with `.to_memory()`."
+        )
     logarithm = None if log_base is None else Logarithm(log_base, log_offset)
     settings: dict[str, Any] = {"ignore_case": True} if ignore_case else {}
     if gene_table is not None:
         settings["gene_table"] = _as_table(gene_table)
 
+    for data in (sc, bulk):
+        if isinstance(data, AnnData):
+            load_annotations(data)
     if sc is None:
         bulk = bulk if isinstance(bulk, AnnData) else to_anndata(bulk, genes_in_rows=False)
     else:
