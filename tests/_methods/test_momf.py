@@ -150,7 +150,7 @@ def test_bulk_likelihood_is_negative_binomial_and_em_climbs_it():
     rng = np.random.default_rng(0)
     profiles, fractions = rng.gamma(1, 2000, (80, 3)), np.full((3, 5), 1 / 3)
     counts = rng.poisson(profiles @ rng.dirichlet(np.ones(3), 5).T)
-    model = BulkModel(counts.astype(np.float32), np.ones((80, 1)), np.ones(5))
+    model = BulkModel(counts.T.astype(np.float32), np.ones((80, 1)), np.ones(5))
     moved = model.em_step(profiles, fractions)
 
     ours = [model.statistics(profiles, at)[2] for at in (fractions, moved)]
@@ -168,12 +168,12 @@ def test_noise_is_estimated_from_the_residuals():
 
     def estimate(means):
         bulk = rng.poisson(rng.gamma(KNEE * reads, means / KNEE)) / reads
-        return BulkModel.estimate(bulk, panel, np.full(panel.shape, 0.01))[0]
+        return BulkModel.estimate(bulk.T.astype(np.float32), panel, np.full(panel.shape, 0.01))[0]
 
     plain, shifted = estimate(means), estimate(means * platform)
     np.testing.assert_allclose(plain.weights, reads, rtol=0.25)
     # Without a platform effect, the factors hold no more than the counting noise of the mean sample.
-    assert np.log(plain.platform).std() < np.log(plain.values.mean(axis=1) / means.mean(axis=1)).std()
+    assert np.log(plain.platform).std() < np.log(plain.values.mean(axis=0) / means.mean(axis=1)).std()
     assert np.corrcoef(shifted.platform.T, platform.T)[0, 1] > 0.99
 
 

@@ -38,8 +38,8 @@ def factorise(problem: Problem, solve: Callable[[Floats, Floats | None], Factors
     n_types = len(problem.types)
     if len(genes) < n_types:
         raise ValueError(
-            f"The bulk expresses only {len(genes)} of the {len(problem.genes)} genes used, too few for {n_types} types. "
-            "Give more markers, or ask for fewer types."
+            f"The bulk expresses only {len(genes)} of the {len(problem.genes)} genes used, too few for {n_types} "
+            "types. Give more markers, or ask for fewer types."
         )
 
     factors = solve(bulk.take(samples, axis=1), None if problem.signature is None else problem.signature[genes])

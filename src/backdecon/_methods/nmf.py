@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from backdecon._messages import progress
 from backdecon._types import Floats, Ints
 
 from .contract import Fit, Method, Problem
@@ -11,21 +12,32 @@ MAX_ROUNDS = 2_000
 CHECK_EVERY = 10
 STABLE_CHECKS = 41
 FLOOR = 2.0**-52
+# A batch of samples stays in the processor's cache through both halves of a round.
+_BATCH_ENTRIES = 2**19
+_SMALLEST_BATCH = 64
 
 
 def nmf(bulk: Floats, start: Factors) -> Factors:
     """Apply multiplicative updates, in the precision of `bulk`, until the clustering of the samples has settled."""
     profiles = start.profiles.astype(bulk.dtype, order="C")
     weights = start.weights.astype(bulk.dtype, order="C")
-    ratio = np.empty_like(bulk, order="C")
+    n_batches = min(-(-bulk.size // _BATCH_ENTRIES), -(-bulk.shape[1] // _SMALLEST_BATCH))
+    batches = [np.ascontiguousarray(batch) for batch in np.array_split(bulk, n_batches, axis=1)]
+    buffer = np.empty(batches[0].size, bulk.dtype)
     # A product with ones sums the columns of a thin matrix several times faster than `sum` does.
     ones = np.ones(len(bulk), bulk.dtype)
     clusters, stable = np.empty(0, int), 0
-    for rounds in range(1, MAX_ROUNDS + 1):
-        np.divide(bulk, np.matmul(profiles, weights, out=ratio), out=ratio)
-        weights *= profiles.T @ ratio / (ones @ profiles)[:, None]
-        np.divide(bulk, np.matmul(profiles, weights, out=ratio), out=ratio)
-        profiles *= ratio @ (weights.T / weights.sum(axis=1))
+    views = np.array_split(weights, n_batches, axis=1)
+    for rounds in progress(range(1, MAX_ROUNDS + 1), "NMF"):
+        totals, pull = (ones @ profiles)[:, None], np.zeros_like(profiles)
+        for batch, own in zip(batches, views, strict=True):
+            ratio = buffer[: batch.size].reshape(batch.shape)
+            np.divide(batch, np.matmul(profiles, own, out=ratio), out=ratio)
+            own *= profiles.T @ ratio / totals
+            np.divide(batch, np.matmul(profiles, own, out=ratio), out=ratio)
+            pull += ratio @ own.T
+        pull /= weights.sum(axis=1)
+        profiles *= pull
         if rounds % CHECK_EVERY == 0:
             np.maximum(profiles, FLOOR, out=profiles)
             np.maximum(weights, FLOOR, out=weights)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from backdecon._messages import progress
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls, simplex_qp
 from backdecon._types import Bools, Floats
@@ -81,7 +82,7 @@ def refine(loss: Loss, start: Factors) -> Factors:
 def rad(bulk: Floats, starts: list[Factors], mask: Bools | None = None) -> Factors:
     """Run both phases from each start, and keep the result whose profiles overlap least."""
     loss = Loss(bulk, mask)
-    results = (refine(loss, warm_up(loss, start)) for start in starts)
+    results = (refine(loss, warm_up(loss, start)) for start in progress(starts, "RAD"))
     return min(results, key=lambda result: np.triu(result.profiles.T @ result.profiles, 1).sum())
 
 

@@ -6,16 +6,18 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from backdecon._reference import CellSample, Reference
+from backdecon._solvers.batches import map_batches
 from backdecon._types import MILLION, Floats
 
 from .contract import Fit, Method, Problem
 from .factorisation import shares
-from .scaden_network import ARCHITECTURES, train
+from .scaden_network import ARCHITECTURES, check_device, train
 
 N_MIXTURES = 1_000
 CELLS_PER_MIXTURE = 100
 CELLS_PER_TYPE = 1_000
 STEPS = 5_000
+_SAMPLES_PER_BATCH = 512
 
 
 def simulate(cells: CellSample, n_types: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
@@ -47,15 +49,21 @@ def scaden(
 ) -> Floats:
     """Return the mean of the three networks' predictions, samples x types."""
     mixtures, fractions = simulate(cells, n_types, rng)
-    inputs, samples = transform(mixtures), transform(bulk.T)
-    networks = (train(layers, inputs, fractions, rng, steps=steps, device=device) for layers in ARCHITECTURES)
-    return np.mean([predict(samples) for predict in networks], axis=0, dtype=float)
+    inputs = transform(mixtures)
+    networks = [train(layers, inputs, fractions, rng, steps=steps, device=device) for layers in ARCHITECTURES]
+
+    def predict(batch: slice) -> Floats:
+        samples = transform(bulk[:, batch].T)
+        return np.mean([network(samples) for network in networks], axis=0, dtype=float)
+
+    return np.concatenate(map_batches(predict, bulk.shape[1], _SAMPLES_PER_BATCH, "Predicting"))
 
 
 def fit(problem: Problem, *, steps: int = STEPS, device: str = "cpu") -> Fit:
     """Train each network for `steps` batches, on a PyTorch `device` such as ``"cuda"``."""
     if steps < 1:
         raise ValueError(f"Found steps={steps}; pass a positive number, such as the published {STEPS:,}.")
+    check_device(device)
     # In name order, a seed gives each gene the same first weights however the user's tables were ordered.
     genes = np.argsort(problem.genes)
     cells = cast("Reference", problem.reference).select(genes).sample_cells(CELLS_PER_TYPE, problem.rng)

@@ -39,6 +39,19 @@ RETIRE_EVERY = 50
 _AT_REST = 1e-4 * EPSILON
 
 
+def check_device(device: str) -> None:
+    """Refuse a device that this installation of PyTorch cannot train on."""
+    import torch
+
+    try:
+        torch.rand(1, generator=torch.Generator(device), device=device)
+    except (RuntimeError, AssertionError, TypeError) as error:
+        raise ValueError(
+            f"PyTorch {torch.__version__} cannot use device={device!r}. Pass device='cpu', or install a build of "
+            "PyTorch for your accelerator and name that, such as 'cuda' or 'mps'."
+        ) from error
+
+
 def train(
     architecture: Architecture, inputs: Floats, targets: Floats, rng: np.random.Generator, *, steps: int, device: str
 ) -> Callable[[Floats], Floats]:
@@ -57,12 +70,13 @@ def train(
     def drop(values: torch.Tensor, layer: int) -> torch.Tensor:
         if not (rate := architecture.dropout[layer]):
             return values
-        return values * torch.rand(values.shape, generator=generator, device=device).ge_(rate).div_(1 - rate)
+        return values * torch.empty_like(values).uniform_(generator=generator).ge_(rate).div_(1 - rate)
 
     retired = []
     for step, batch in enumerate(progress(islice(_batches(len(x), rng), steps), "Training Scaden", steps), 1):
         rows = torch.as_tensor(batch, device=device)
-        torch.nn.functional.mse_loss(_forward(parameters, x[rows], drop), y[rows]).backward()
+        with torch.enable_grad():
+            torch.nn.functional.mse_loss(_forward(parameters, x.index_select(0, rows), drop), y[rows]).backward()
         optimiser.step()
         optimiser.zero_grad()
         if step % RETIRE_EVERY == 0:

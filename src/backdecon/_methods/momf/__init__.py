@@ -8,7 +8,7 @@ from scipy import sparse
 
 from backdecon._methods.contract import Fit, Method, Problem
 from backdecon._reference import Reference
-from backdecon._types import MILLION, Floats
+from backdecon._types import MILLION, Floats, Ints
 
 from .admm import solve_admm
 from .cells import project
@@ -17,6 +17,7 @@ from .em import Prior, solve_em
 ROUNDS = 5_000
 CELLS_PER_TYPE = 50
 """The default solver fits so many cells one by one. All cells enter through the panel and its variance."""
+_GENES_PER_COPY = 128
 
 
 def fit(
@@ -35,10 +36,18 @@ def fit(
     genes = np.flatnonzero(reference.counts.any(axis=1))
     reference = reference.select(genes)
     cells = reference.sample_cells(CELLS_PER_TYPE, problem.rng)
-    solution = solve_em(problem.bulk[genes], cells, Prior.of(reference), rounds)
+    solution = solve_em(_by_sample(problem.bulk, genes), cells, Prior.of(reference), rounds)
     profiles = np.zeros((len(problem.genes), len(problem.types)))
     profiles[genes] = solution.profiles
     return _result(solution.fractions.T, profiles, objective=solution.objective, effective_reads=solution.weights)
+
+
+def _by_sample(bulk: Floats, genes: Ints) -> Floats:
+    """Return samples x these genes in single precision, with no other copy of the cohort on the way."""
+    values = np.empty((bulk.shape[1], len(genes)), np.float32)
+    for first in range(0, len(genes), _GENES_PER_COPY):
+        values[:, first : first + _GENES_PER_COPY] = bulk[genes[first : first + _GENES_PER_COPY]].T
+    return values
 
 
 def _fit_admm(problem: Problem, reference: Reference, rounds: int, max_gigabytes: float) -> Fit:

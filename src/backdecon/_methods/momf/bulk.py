@@ -5,17 +5,23 @@ Poisson noise for faint genes and gamma noise for strong ones. For counts this i
 its scale is estimated and not read off the counts, it serves equally for TPM and for microarray intensities.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
+from backdecon._messages import progress
+from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
 from backdecon._types import MILLION, Floats
 
+T = TypeVar("T")
+
 KNEE = MILLION / 1_000
 """No gene, however strong, carries more information than a thousandth of the reads would under Poisson noise."""
+_SAMPLES_PER_BATCH = 128
 _START_STEPS = 10
 _STEP_LENGTH = 0.9
 _FLOOR = 1e-12
@@ -23,55 +29,101 @@ _FLOOR = 1e-12
 
 @dataclass(frozen=True)
 class BulkModel:
-    """The bulk and its noise. Profiles are genes x types, and fractions types x samples."""
+    """The bulk and its noise. Profiles are genes x types, and fractions types x samples.
+
+    Every step goes through the samples in batches, so that only `values` has the size of the cohort.
+    """
 
     values: Floats
-    """Genes x samples, per million, float32."""
+    """Samples x genes, per million, float32."""
     platform: Floats
     """Genes x 1: the factor by which the bulk's protocol sees a gene more than the cells' does."""
     weights: Floats
     """Per sample, the number of Poisson reads that it is worth, in millions."""
 
     @classmethod
-    def estimate(cls, bulk: Floats, panel: Floats, variance: Floats) -> tuple[Self, Floats]:
+    def estimate(cls, values: Floats, panel: Floats, variance: Floats) -> tuple[Self, Floats]:
         """Fit the bulk to a fixed panel, and return the noise that the residuals show, with the fractions."""
-        model = cls(bulk.astype(np.float32), np.ones((len(bulk), 1)), np.ones(bulk.shape[1]))
-        fractions = np.full((panel.shape[1], bulk.shape[1]), 1 / panel.shape[1])
-        for _ in range(_START_STEPS):
+        model = cls(values, np.ones((len(panel), 1)), np.ones(len(values)))
+        fractions = np.full((panel.shape[1], len(values)), 1 / panel.shape[1])
+        for _ in progress(range(_START_STEPS), "Fitting the panel"):
             fractions = model.scoring_step(panel, fractions)
-        platform, spread = _platform(bulk.mean(axis=1), panel, variance, fractions.mean(axis=1))
+        average = values.mean(axis=0, dtype=float)
+        platform, spread = _platform(average, panel, variance, fractions.mean(axis=1))
         model = replace(model, platform=platform)
+        # The second pass keeps the noise of shallow samples out of the residuals of deep ones.
+        for _ in range(2):
+            model = replace(model, weights=1 / np.maximum(model._dispersion(panel, fractions, average), 1))
         # Samples that share an error are not independent witnesses: divide by the design effect of a cluster.
-        weights = _weights(model.values, model.means(panel, fractions), fractions) / (1 + spread * bulk.shape[1])
-        return replace(model, weights=weights), fractions
-
-    def means(self, profiles: Floats, fractions: Floats) -> Floats:
-        """Return μ."""
-        return (self.platform * profiles).astype(np.float32) @ fractions.astype(np.float32)
+        return replace(model, weights=model.weights / (1 + spread * len(values))), fractions
 
     def scoring_step(self, profiles: Floats, fractions: Floats) -> Floats:
         """Move the fractions most of the way of a Fisher scoring step, which is fast but may go downhill."""
-        design, precision = self.platform * profiles, 1 / _variance(self.means(profiles, fractions))
-        target = nnls(WeightedGram(design)(precision), (precision * self.values).T @ design, fractions.T).T
+        design = self.platform * profiles
+        gram = WeightedGram(design)
+
+        def solve(batch: slice, values: Floats, means: Floats) -> Floats:
+            precision = 1 / _variance(means)
+            return nnls(gram(precision.T), (precision * values) @ design, fractions[:, batch].T)
+
+        target = np.concatenate(self._map(solve, profiles, fractions)).T
         return np.maximum(fractions + _STEP_LENGTH * (target - fractions), _FLOOR)
 
     def em_step(self, profiles: Floats, fractions: Floats) -> Floats:
         """Move the fractions by a multiplicative step, which never goes downhill."""
-        design, (ratio, damping) = self.platform * profiles, self._ratios(profiles, fractions)
-        return np.maximum(fractions * (design.T @ ratio) / (design.T @ damping), _FLOOR)
+        design = self.platform * profiles
+
+        def factors(_: slice, values: Floats, means: Floats) -> Floats:
+            ratio, damping = _ratios(values, means)
+            return (ratio @ design) / (damping @ design)
+
+        return np.maximum(fractions * np.concatenate(self._map(factors, profiles, fractions)).T, _FLOOR)
 
     def statistics(self, profiles: Floats, fractions: Floats) -> tuple[Floats, Floats, float]:
         """Return the reads expected from each gene and type, their exposure, and the log-likelihood."""
-        ratio, damping = self._ratios(profiles, fractions)
-        weighted = (fractions * self.weights).T.astype(np.float32)
-        expected, exposure = self.platform * profiles * (ratio @ weighted), self.platform * (damping @ weighted)
-        terms = (self.values + KNEE) * np.log(damping)
-        terms -= self.values * np.log(ratio + _FLOOR)
-        return expected, exposure, terms.sum(axis=0, dtype=float) @ self.weights
+        weighted = (fractions * self.weights).astype(np.float32)
 
-    def _ratios(self, profiles: Floats, fractions: Floats) -> tuple[Floats, Floats]:
-        means = self.means(profiles, fractions)
-        return self.values / means, (self.values + KNEE) / (means + KNEE)
+        def sums(batch: slice, values: Floats, means: Floats) -> tuple[Floats, Floats, float]:
+            ratio, damping = _ratios(values, means)
+            terms = (values + KNEE) * np.log(damping)
+            terms -= values * np.log(ratio + _FLOOR)
+            log_likelihood = terms.sum(axis=1, dtype=float) @ self.weights[batch]
+            return weighted[:, batch] @ ratio, weighted[:, batch] @ damping, log_likelihood
+
+        ratios, dampings, log_likelihoods = zip(*self._map(sums, profiles, fractions), strict=True)
+        return self.platform * profiles * sum(ratios).T, self.platform * sum(dampings).T, sum(log_likelihoods)
+
+    def _dispersion(self, panel: Floats, fractions: Floats, average: Floats) -> Floats:
+        """Return each sample's Pearson dispersion.
+
+        Residuals are taken around the best profiles for these fractions, so that errors of the panel do not pass for
+        noise. Those around the panel add one sample's worth, which is all there is unless samples outnumber types.
+        """
+        share, roots = 1 / len(self.values), np.sqrt(self.weights)
+        inverse = np.linalg.pinv(fractions * roots, rtol=1e-6) * roots[:, None]
+        best = inverse.T.astype(np.float32) @ self.values
+
+        def mean_square(batch: slice, values: Floats, means: Floats) -> Floats:
+            refitted = fractions[:, batch].T.astype(np.float32) @ best
+            squares = (values - refitted) ** 2 + share * (values - means) ** 2
+            # The gene's mean keeps the variance from vanishing where a fit does.
+            return (squares / _variance(0.9 * np.maximum(refitted, means) + 0.1 * average)).mean(axis=1)
+
+        freedom = 1 - np.einsum("nk,kn->n", inverse, fractions) + share
+        return np.concatenate(self._map(mean_square, panel, fractions)) / freedom
+
+    def _map(self, function: Callable[[slice, Floats, Floats], T], profiles: Floats, fractions: Floats) -> list[T]:
+        """Apply a function to each batch of samples, with their values and their μ."""
+        design = (self.platform * profiles).T.astype(np.float32)
+
+        def apply(batch: slice) -> T:
+            return function(batch, self.values[batch], fractions[:, batch].T.astype(np.float32) @ design)
+
+        return map_batches(apply, len(self.values), _SAMPLES_PER_BATCH, "Samples")
+
+
+def _ratios(values: Floats, means: Floats) -> tuple[Floats, Floats]:
+    return values / means, (values + KNEE) / (means + KNEE)
 
 
 def _variance(means: Floats) -> Floats:
@@ -91,23 +143,3 @@ def _platform(bulk: Floats, panel: Floats, variance: Floats, fractions: Floats) 
     trust = (uncertainty + 0.1) ** -2
     spread = max(np.average((misfit - np.average(misfit, weights=trust)) ** 2 - uncertainty, weights=trust), 0)
     return np.exp(misfit * spread / (spread + uncertainty))[:, None], spread
-
-
-def _weights(bulk: Floats, means: Floats, fractions: Floats) -> Floats:
-    """Return the inverse of each sample's Pearson dispersion, at most one.
-
-    Residuals are taken around the best profiles for these fractions, so that errors of the panel do not pass for noise.
-    Those around the panel add one sample's worth, which is all there is unless samples outnumber types.
-    """
-    share = 1 / bulk.shape[1]
-    weights = np.ones(bulk.shape[1])
-    # The second pass keeps the noise of shallow samples out of the residuals of deep ones.
-    for _ in range(2):
-        inverse = np.linalg.pinv(fractions * np.sqrt(weights), rtol=1e-6) * np.sqrt(weights)[:, None]
-        refitted = (bulk @ inverse.astype(np.float32)) @ fractions.astype(np.float32)
-        squares = (bulk - refitted) ** 2 + share * (bulk - means) ** 2
-        # The gene's mean keeps the variance from vanishing where a fit does.
-        variance = _variance(0.9 * np.maximum(refitted, means) + 0.1 * bulk.mean(axis=1, keepdims=True))
-        freedom = 1 - np.einsum("nk,kn->n", inverse, fractions) + share
-        weights = 1 / np.maximum((squares / variance).mean(axis=0, dtype=float) / freedom, 1)
-    return weights

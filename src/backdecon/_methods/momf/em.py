@@ -77,7 +77,7 @@ class Solution(NamedTuple):
 
 
 def solve_em(bulk: Floats, cells: CellSample, prior: Prior, max_rounds: int) -> Solution:
-    """Fit profiles, fractions and the cells' loadings together. Every gene must occur in some type."""
+    """Fit profiles, fractions and the cells' loadings to a bulk of samples x genes. Each gene occurs in some type."""
     model, fractions = BulkModel.estimate(bulk, *prior)
 
     def evaluate(profiles: Floats, fractions: Floats, loadings: Floats) -> State:
