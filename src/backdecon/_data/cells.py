@@ -15,11 +15,11 @@ from backdecon._blocks import CellBlock, Sums
 from backdecon._messages import listed, logger
 from backdecon._types import Floats, Ints
 
-from .rows import RawRows, by_rows, first_rows, is_dask, reduce_rows
+from .kept import Persisted, Spool, keep
+from .rows import RawRows, by_rows, first_rows, reduce_rows
 from .scale import Scale, check_same_scale, judge_cells
 
 JUDGED_CELLS = 128
-MAX_CACHED_VALUES = 100_000_000
 RAW = "raw"
 
 
@@ -126,7 +126,7 @@ class Cells:
     n_genes: int
     total_counts: Floats | None
     """The sizes recorded before the cells were normalised, if any."""
-    held: list[CellBlock] | None = None
+    held: Spool | Persisted | None = None
 
     @property
     def n_cells(self) -> int:
@@ -149,17 +149,12 @@ class Cells:
     def reduce(self, fold: Callable[[Iterable[CellBlock]], Sums], description: str) -> Sums:
         """Pass over all cells once."""
         if self.held is not None:
-            return fold(self.held)
-        cleaner = _Cleaner(self.columns.astype(np.int32), self.n_genes, self.storage.scale, self.storage.slot)
-        return reduce_rows(self.storage.matrix, partial(cleaner.fold, fold), description)
+            return self.held.reduce(fold, description)
+        return reduce_rows(self.storage.matrix, partial(self._cleaner().fold, fold), description)
 
     def cached(self) -> Self:
-        """Prepare for several passes: read the selected genes into memory if they fit a fixed budget."""
-        head = self.storage.head
-        expected = np.count_nonzero(self.columns[head.indices] >= 0) * self.n_cells / head.shape[0]
-        if self.held is not None or expected > MAX_CACHED_VALUES or is_dask(self.storage.matrix):
-            return self
-        return replace(self, held=self.reduce(_keep_blocks, "Reading markers")[0])
+        """Prepare for several passes, so that the user's matrix is read only once for all of them."""
+        return self if self.held is not None else replace(self, held=keep(self.storage.matrix, self._cleaner().clean))
 
     def take(self, rows: Ints) -> tuple[sparse.csr_array, Floats]:
         """Read the counts and totals of some cells, given in ascending order."""
@@ -175,9 +170,8 @@ class Cells:
         """Compute a row of numbers for each cell."""
         return np.concatenate(self.reduce(partial(_apply, function), "Projecting cells")[0])
 
-
-def _keep_blocks(blocks: Iterable[CellBlock]) -> tuple[list[CellBlock]]:
-    return (list(blocks),)
+    def _cleaner(self) -> _Cleaner:
+        return _Cleaner(self.columns.astype(np.int32), self.n_genes, self.storage.scale, self.storage.slot)
 
 
 def _keep_rows(rows: Ints, blocks: Iterable[CellBlock]) -> tuple[list, list]:

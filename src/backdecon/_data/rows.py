@@ -2,9 +2,9 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import reduce
+from functools import partial, reduce
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +15,9 @@ from backdecon._threads import n_jobs, thread_map
 
 VALUES_PER_BLOCK = 2_000_000
 CHUNKS_PER_TASK = 8
+
+Block = TypeVar("Block")
+Place = TypeVar("Place")
 
 
 class RawRows(NamedTuple):
@@ -53,14 +56,20 @@ def first_rows(matrix: Any, n: int) -> sparse.csr_array:
 def reduce_rows(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums], description: str) -> Sums:
     """Fold over ranges of rows, and join the results in the order of the rows."""
     if is_dask(matrix):
-        return _reduce_dask(matrix, fold)
-    spans = _spans(matrix)
-    workers = min(n_jobs(), len(spans))
-    shares = [spans[i * len(spans) // workers : (i + 1) * len(spans) // workers] for i in range(workers)]
+        return join_tasks(chunk_tasks(matrix, fold))
+    return fold_in_threads(fold, partial(_read, matrix), _spans(matrix), description)
 
-    def fold_share(share: list[slice]) -> Sums:
+
+def fold_in_threads(
+    fold: Callable[[Iterable[Block]], Sums], read: Callable[[Place], Block], places: list[Place], description: str
+) -> Sums:
+    """Give each thread a run of consecutive blocks to read and fold."""
+    workers = min(n_jobs(), len(places))
+    shares = [places[i * len(places) // workers : (i + 1) * len(places) // workers] for i in range(workers)]
+
+    def fold_share(share: list[Place]) -> Sums:
         # The shares advance together, so one bar tells of all.
-        return fold(_read(matrix, rows) for rows in (progress(share, description) if share is shares[0] else share))
+        return fold(map(read, progress(share, description) if share is shares[0] else share))
 
     return join(*thread_map(fold_share, shares))
 
@@ -99,16 +108,23 @@ def _in_memory(chunk: Any) -> Any:
     return chunk.astype(np.float32) if chunk.dtype == np.float16 else chunk  # SciPy has no sparse half precision
 
 
-def _reduce_dask(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums]) -> Sums:
+def chunk_tasks(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums]) -> list:
+    """Describe the folds over runs of a dask array's chunks."""
     import dask
 
     spans = [slice(*bounds) for bounds in pairwise(np.cumsum([0, *matrix.chunks[0]]).tolist())]
     # The fold carries a label per cell, so it enters the graph once and not with every task.
     shared_fold = dask.delayed([fold], traverse=False)
-    tasks = [
+    return [
         dask.delayed(_fold_chunks)(shared_fold, chunks, rows)
         for chunks, rows in zip(_batches(list(matrix.to_delayed().ravel())), _batches(spans), strict=True)
     ]
+
+
+def join_tasks(tasks: list) -> Any:
+    """Run folds on the user's scheduler, and join them in a tree."""
+    import dask
+
     while len(tasks) > 1:
         tasks = [dask.delayed(join)(*batch) for batch in _batches(tasks)]
     return tasks[0].compute()

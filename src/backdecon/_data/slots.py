@@ -3,6 +3,7 @@
 Each object keeps a ledger in ``uns["backdecon"]`` of the slots that each key wrote.
 """
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -101,4 +102,10 @@ def storable_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 def describe(value: object) -> str:
     """Describe an argument in a line."""
-    return f"table of {value.shape[0]} x {value.shape[1]}" if isinstance(value, pd.DataFrame) else str(value)[:500]
+    return json.dumps(value, default=_plain, skipkeys=True, ensure_ascii=False)[:500]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, pd.DataFrame):
+        return f"table of {value.shape[0]} x {value.shape[1]}"
+    return value.tolist() if hasattr(value, "tolist") else getattr(value, "__name__", type(value).__name__)
