@@ -12,10 +12,14 @@ from scipy import sparse
 from backdecon._messages import listed
 from backdecon._types import MILLION, Bools, Floats, Ints
 
+from .logarithm import Logarithm
 from .rows import is_dask
-from .scale import LOG_CEILING, are_counts
+from .scale import LOG_CEILING, are_counts, whole_share
 
 Unit = Literal["tpm", "counts"]
+
+MAX_LOG_PEAK = 10
+"""A logged sample's largest value is under this many times its mean; a linear one's is hundreds of times."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,10 @@ def _read(adata: AnnData, layer: str | None, columns: Ints) -> Bulk:
         raise ValueError(f"The bulk has no `.X`. Name a layer with `bulk_layer=`: {listed(layers)}.")
     values = _dense(adata.X if layer is None else adata.layers[layer])
     slot = "The bulk's " + ("`.X`" if layer is None else f"`.layers[{layer!r}]`")
+    logarithm = Logarithm.stored(adata)
+    # Linear layers often stand beside a logged `.X`.
+    if logarithm is not None and _may_be_logged(values[~np.isnan(values)]):
+        values, slot = logarithm.undone(values), f"{slot}, with log{logarithm.base:g} undone,"
     totals = values.sum(axis=1, dtype=np.float64)
     _check_complete(values, totals, adata.obs_names, adata.var_names, slot)
     if fault := _scale_fault(values, totals):
@@ -79,7 +87,12 @@ def _read(adata: AnnData, layer: str | None, columns: Ints) -> Bulk:
         fix = " or ".join(f"bulk_layer={name!r}" for name in usable)
         raise ValueError(
             f"{slot} looks {fault} (values from {values.min():.3g} to {values.max():.3g}), and mixing is linear. "
-            + (f"Pass {fix}." if usable else "Give counts or TPM.")
+            + (f"Pass {fix}." if usable else "Give counts or TPM, or a logarithm's `log_base=` to `bd.pp.combine`.")
+        )
+    if (is_logged := _logged_among_linear(values)).any():
+        raise ValueError(
+            f"{slot} looks logged in the samples {listed(adata.obs_names[is_logged])}, and linear in the others. "
+            "If cohorts were merged, give all of them as counts or TPM."
         )
     first = values[0]
     return Bulk(values, totals, totals if are_counts(first[first != 0]) else None, columns)
@@ -104,8 +117,22 @@ def _check_complete(values: np.ndarray, totals: Floats, samples: pd.Index, genes
 def _scale_fault(values: np.ndarray, totals: Floats) -> str | None:
     if values.min() < 0:
         return "scaled or logged"
+    are_shares = any(np.allclose(totals, whole, rtol=0.01) for whole in (1, 100))
     # One large value in the first sample settles it, without a pass over the rest.
-    if values[0].max() >= LOG_CEILING or values.max() >= LOG_CEILING:
-        return None
-    are_shares = np.allclose(totals, 1, rtol=0.01)
-    return None if are_shares or are_counts(values[values != 0]) else "logged"
+    return "logged" if not are_shares and values[0].max() < LOG_CEILING and _may_be_logged(values) else None
+
+
+def _may_be_logged(values: np.ndarray) -> bool:
+    """Small values are logarithms unless nearly all are whole: log2(x + 1) of low counts is often whole too."""
+    return bool(values.any() and values.max() < LOG_CEILING and whole_share(values[values != 0]) < 0.9)
+
+
+def _logged_among_linear(values: np.ndarray) -> Bools:
+    """Find the samples that are both small and flat beside the rest. A linear one on a small scale is only small."""
+    largest = values.max(axis=1)
+    is_small = largest < LOG_CEILING
+    if is_small.all() or not is_small.any():
+        return np.zeros(len(values), bool)
+    peaks = largest * np.count_nonzero(values, axis=1) / values.sum(axis=1)
+    is_flat = peaks < min(MAX_LOG_PEAK, np.median(peaks[~is_small]) / 3)
+    return np.array([flat and _may_be_logged(sample) for flat, sample in zip(is_flat, values, strict=True)])
