@@ -6,6 +6,7 @@ from reference_data import expected, given, outside
 from scipy import optimize, sparse, stats
 
 import backdecon as bd
+from backdecon._data.cells import Cells
 from backdecon._data.inputs import read_all_cells, read_types
 from backdecon._data.labels import read_labels
 from backdecon._data.summary import summarise
@@ -39,7 +40,7 @@ def test_admm_matches_the_original(rounds):
 
 
 def test_admm_reports_the_original_times_the_cell_counts(cells, bulk, monkeypatch):
-    monkeypatch.setattr("backdecon._methods.momf.admm._BLOCK_ENTRIES", 300 * 25)
+    monkeypatch.setattr("backdecon._methods.momf.admm._BLOCK_ENTRIES", 1)
     corrected = expected("momf_admm_100") * cells.obs["cell_type"].value_counts()
     result = momf(cells, bulk, solver="admm", rounds=100)
     np.testing.assert_allclose(result, corrected.div(corrected.sum(axis=1), axis=0), atol=1e-8)
@@ -79,6 +80,42 @@ def test_stores_profiles_and_loadings(cells, bulk):
     assert profiles.corrwith(pooled).min() > 0.99
     np.testing.assert_allclose(loadings.sum(axis=1), 1, rtol=1e-5)
     assert np.mean(types[loadings.argmax(axis=1)] == cells.obs["cell_type"]) > 0.95
+
+
+def test_is_scored_with_its_own_profiles_too(mdata):
+    bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=["momf", "lsfit"])
+    assert sorted(bd.get.scores(mdata).query("model == 'momf'")["table"]) == ["reference", "signature"]
+
+    own, given_one = (bd.get.model(mdata, model=name) for name in ("momf", "lsfit"))
+    pd.testing.assert_frame_equal(own.tables["reference"], given_one.tables["reference"])
+    assert not own.tables["signature"].equals(given_one.tables["signature"])
+    assert own.signature.corrwith(given_one.signature).between(0.9, 0.9999).all()
+
+
+def test_clusters_that_split_a_type_add_up_to_it(cells, bulk):
+    truth = given("truth_cell_fraction")
+    types = truth.columns.get_indexer(cells.obs["cell_type"])
+    extra = len(truth.columns)
+    cells.obs["cell_type"] = pd.Categorical(np.where((types == 0) & (np.arange(len(types)) % 3 == 0), extra, types))
+    result = momf(cells, bulk)
+
+    result["0"] += result.pop(str(extra))
+    assert rmse(result.set_axis(truth.columns, axis=1), truth) < 0.035
+
+
+def test_batches_of_samples_change_nothing(cells, bulk, monkeypatch):
+    whole = momf(cells, bulk)
+    reads = details(bulk)["effective_reads"]
+    monkeypatch.setattr("backdecon._methods.momf.bulk._SAMPLES_PER_BATCH", 5)
+    np.testing.assert_allclose(momf(cells, bulk), whole, atol=1e-3)
+    np.testing.assert_allclose(details(bulk)["effective_reads"], reads, rtol=1e-4)
+
+
+def test_rounds_do_not_read_the_cells(cells, bulk, monkeypatch):
+    passes, reduce = [], Cells.reduce
+    monkeypatch.setattr(Cells, "reduce", lambda *arguments: passes.append(1) or reduce(*arguments))
+    momf(cells, bulk)
+    assert len(passes) <= 3 < len(details(bulk)["objective"])
 
 
 def test_a_continuous_bulk_gives_the_same_fractions(cells, bulk):

@@ -8,7 +8,10 @@ from backdecon._methods.nmf import nmf
 
 
 @pytest.mark.parametrize(("precision", "tolerance"), [(np.float64, 1e-6), (np.float32, 1e-4)])
-def test_matches_the_original(case, precision, tolerance):
+@pytest.mark.parametrize("batch", [3, 64])
+def test_matches_the_original(case, precision, tolerance, batch, monkeypatch):
+    monkeypatch.setattr("backdecon._methods.nmf._BATCH_ENTRIES", 1)
+    monkeypatch.setattr("backdecon._methods.nmf._SMALLEST_BATCH", batch)
     bulk = marker_bulk(case)
     profiles, weights, rounds = nmf(bulk.astype(precision), stored_factors("brunet", case, "0"))
 

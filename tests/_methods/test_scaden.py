@@ -1,3 +1,4 @@
+import anndata as ad
 import numpy as np
 import pytest
 from reference_data import given
@@ -80,6 +81,44 @@ def test_depends_on_its_seed_alone(torch, cells, bulk):
     np.testing.assert_allclose(run(bulk[:1, ::-1], 0), first, atol=1e-6)
     assert not np.allclose(run(bulk, 1), first, atol=1e-3)
     assert torch.equal(torch.get_rng_state(), state)
+
+
+def briefly_trained(cells, bulk, **options):
+    mdata = bd.pp.combine(cells, bulk)
+    bd.tl.deconvolve(mdata, "cell_type", method="scaden", steps=2, **options)
+    return bd.get.proportions(mdata)
+
+
+def test_ignores_the_defaults_of_pytorch(torch, cells, bulk, monkeypatch, request):
+    monkeypatch.setattr(scaden_network, "RETIRE_EVERY", 1)
+    usual = briefly_trained(cells, bulk)
+    request.addfinalizer(lambda: torch.set_default_dtype(torch.float32))
+    torch.set_default_dtype(torch.float64)
+    # Any tensor that is not put on the device asked for lands on one that holds no data.
+    with torch.device("meta"), torch.no_grad():
+        np.testing.assert_array_equal(briefly_trained(cells, bulk, device=torch.device("cpu")), usual)
+
+
+@pytest.mark.parametrize("device", ["gpu", "cuda:99", "meta"])
+def test_refuses_a_device_that_it_cannot_train_on(torch, cells, bulk, device):
+    with pytest.raises(ValueError, match=f"cannot use device='{device}'"):
+        briefly_trained(cells, bulk, device=device)
+
+
+def test_batches_of_samples_change_nothing(torch, cells, bulk, monkeypatch):
+    whole = briefly_trained(cells, bulk)
+    monkeypatch.setattr(scaden, "_SAMPLES_PER_BATCH", 5)
+    np.testing.assert_allclose(briefly_trained(cells, bulk), whole, atol=1e-6)
+
+
+def test_cells_on_disk_or_in_dask_give_the_same_fractions(torch, cells, bulk, tmp_path):
+    wanted = briefly_trained(cells.copy(), bulk)
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    backed = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    np.testing.assert_allclose(briefly_trained(backed, bulk), wanted, atol=1e-6)
+    backed.file.close()
+    cells.X = pytest.importorskip("dask.array").from_array(cells.X, chunks=(70, -1), asarray=False)
+    np.testing.assert_allclose(briefly_trained(cells, bulk), wanted, atol=1e-6)
 
 
 def test_refuses_to_answer_untrained(torch, mdata):

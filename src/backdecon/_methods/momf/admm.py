@@ -13,6 +13,8 @@ from backdecon._types import Floats, Ints
 
 RHO = 2.0
 _BLOCK_ENTRIES = 2**19
+_TILE_ROWS = 48
+"""BLAS multiplies a multiple of so many rows without a slow remainder."""
 
 
 def solve_admm(data: csr_array, panel: Floats, rounds: int) -> tuple[Floats, Floats, Floats]:
@@ -24,7 +26,7 @@ def solve_admm(data: csr_array, panel: Floats, rounds: int) -> tuple[Floats, Flo
     starts = data.indptr.astype(np.int64)
     n_rows, n_genes = data.shape
     identity = np.eye(len(panel))
-    height = max(_BLOCK_ENTRIES // n_genes, 1)
+    height = _TILE_ROWS * max(_BLOCK_ENTRIES // n_genes // _TILE_ROWS, 1)
     blocks = [slice(first, first + height) for first in range(0, n_rows, height)]
 
     # All duals are held divided by ρ.
@@ -42,7 +44,7 @@ def solve_admm(data: csr_array, panel: Floats, rounds: int) -> tuple[Floats, Flo
             target = np.matmul(block, profiles, out=buffer[: len(block)])
             if i > 0:
                 residuals[i] += _update_means(target, means_dual[rows], counts, genes, starts[rows.start :])
-            block[:] = (target @ profiles.T + positive[rows] - loadings_dual[rows]) @ inverse
+            block[:] = ((profiles @ target.T).T + positive[rows] - loadings_dual[rows]) @ inverse
             pulled += block.T @ target
         profiles = np.linalg.solve(loadings.T @ loadings + identity, pulled)
         profiles_dual += profiles - panel

@@ -91,7 +91,8 @@ def solve_em(bulk: Floats, cells: CellSample, prior: Prior, max_rounds: int) -> 
     state = evaluate(prior.panel, fractions, loadings)
     objective, recent = [state.objective], [shares(fractions)]
     previous, streak = state.proposal, 0
-    for _ in progress(range(max_rounds), "MOMF"):
+    # Most fits end long before the limit, so the bar counts rounds and promises no end.
+    for _ in progress(iter(range(max_rounds)), "MOMF"):
         # Profiles and fractions can trade against each other along a flat ridge, which plain EM takes thousands of
         # rounds to follow. So try Nesterov's leap first, and fall back on the plain step if that goes downhill.
         leap = state.proposal * np.clip(state.proposal / previous, 0.5, 2) ** (streak / (streak + 3))

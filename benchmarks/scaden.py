@@ -1,0 +1,81 @@
+"""Measure Scaden's accuracy and time, beside the same three networks in a plain PyTorch loop.
+
+Usage: BACKDECON_REFERENCE_DATA=FOLDER OMP_NUM_THREADS=1 python benchmarks/scaden.py
+"""
+
+import time
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import torch
+from mudata import MuData
+from sections import main, read
+from torch import nn
+
+import backdecon as bd
+from backdecon._methods import scaden
+from backdecon._methods.scaden_network import BATCH_SIZE, EPSILON, LEARNING_RATE, Architecture
+
+
+def train_plainly(
+    architecture: Architecture,
+    inputs: np.ndarray,
+    targets: np.ndarray,
+    rng: np.random.Generator,
+    *,
+    steps: int,
+    **_: str,
+) -> Callable[[np.ndarray], np.ndarray]:
+    """Train one network with PyTorch's stock layers and optimiser."""
+    torch.manual_seed(rng.integers(2**63))
+    x, y = torch.tensor(inputs), torch.tensor(targets, dtype=torch.float32)
+    widths = (x.shape[1], *architecture.widths, y.shape[1])
+    linear = [nn.Linear(*shape) for shape in pairwise(widths)]
+    for layer in linear:
+        nn.init.xavier_uniform_(layer.weight)
+        nn.init.zeros_(layer.bias)
+    network = nn.Sequential()
+    for layer, rate in zip(linear[:-1], architecture.dropout, strict=True):
+        network.extend([layer, nn.ReLU(), nn.Dropout(rate)])
+    network.extend([linear[-1], nn.Softmax(dim=1)])
+
+    optimiser = torch.optim.Adam(network.parameters(), lr=LEARNING_RATE, eps=EPSILON)
+    for _step in range(steps):
+        batch = torch.randperm(len(x))[:BATCH_SIZE]
+        optimiser.zero_grad()
+        nn.functional.mse_loss(network(x[batch]), y[batch]).backward()
+        optimiser.step()
+    network.eval().requires_grad_(False)
+    return lambda samples: network(torch.tensor(samples)).numpy()
+
+
+def compare(mdata: MuData, truth: pd.DataFrame, **options: Any) -> pd.DataFrame:
+    """Run the public call with each way of training. Simulation and prediction are the same in both."""
+    bd.tl.deconvolve(mdata, "cell_type", method="scaden", **options | {"steps": 1})
+    rows = {}
+    for name, train in {"backdecon": scaden.train, "plain loop": train_plainly}.items():
+        with patch.object(scaden, "train", train):
+            start = time.process_time()
+            bd.tl.deconvolve(mdata, "cell_type", method="scaden", **options)
+            seconds = time.process_time() - start
+        result = bd.get.proportions(mdata)
+        rows[name] = {
+            "CPU seconds": seconds,
+            "r": result.stack().corr(truth.stack()),
+            "lowest r of a type": result.corrwith(truth).min(),
+        }
+    return pd.DataFrame(rows).T
+
+
+def held_out() -> pd.DataFrame:
+    """Mixtures of held-out pbmc3k cells of all types, with a platform effect."""
+    mdata = bd.datasets.pseudobulk(read("pbmc3k"), "cell_type")
+    return compare(mdata, mdata["bulk"].obsm["truth"])
+
+
+if __name__ == "__main__":
+    main(__doc__, [held_out])
