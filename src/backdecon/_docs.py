@@ -38,6 +38,21 @@ SHARED = {
     "bulk_mod": """
         bulk_mod
             The modality that holds the bulk.""",
+    "modalities": """
+        sc_mod
+            The modality that holds the cells.
+        bulk_mod
+            The modality that holds the bulk.""",
+    "palette": """
+        palette
+            Colours of the cell types: a list, a dict or the name of a colour map. By default scanpy's.""",
+    "panels": """
+        ax
+            Axes to draw on: one per panel, or a single subplot, which is divided.
+        show
+            Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
+        save
+            A file to save the figure in.""",
     "figure": """
         palette
             Colours of the cell types: a list, a dict or the name of a colour map. By default those that scanpy uses.

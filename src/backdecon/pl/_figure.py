@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, TypeAlias
 
+from backdecon._messages import listed
+
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
     from matplotlib.axes import Axes
@@ -36,6 +38,13 @@ def finish(drawn: Axes, given: Axes | None, show: bool | None, save: Save) -> No
         show = autoshow and given is None and plt.get_backend().lower() != "agg"
     if show:
         plt.show()
+
+
+def check_choice(argument: str, value: object, choices: Sequence[object]) -> None:
+    """Refuse a value that is not among the choices, before anything is drawn."""
+    if value not in choices:
+        named = listed([choice for choice in choices if choice is not None], 40)
+        raise ValueError(f"`{argument}` must be one of {named}, found {value!r}.")
 
 
 def literal(text: object) -> str:

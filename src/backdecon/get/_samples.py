@@ -1,0 +1,37 @@
+"""What plots say about a result: its key, its name and the groups of its samples."""
+
+import numpy as np
+from mudata import MuData
+
+from backdecon._data.comparisons import comparison_keys, find_comparison
+from backdecon._data.inputs import modality
+from backdecon._data.labels import read_labels, renamed
+from backdecon._data.results import find_record
+from backdecon._types import Labels
+
+NO_GROUP = "NA"
+
+
+def comparison_key(mdata: MuData, key: str | None) -> str:
+    """Return the key of a comparison. Without one, that of the latest, which need not be the latest result."""
+    find_comparison(mdata, key)
+    return comparison_keys(mdata)[-1] if key is None else key
+
+
+def result_title(mdata: MuData, key: str | None, model: str | None, bulk_mod: str) -> tuple[str, str]:
+    """Return the key of a result or of a model's comparison, and a title that names the method."""
+    if model is None:
+        key, record = find_record(modality(mdata, bulk_mod, "bulk_mod"), key)
+        model = record["method"]
+    else:
+        key = comparison_key(mdata, key)
+    return key, key if key == model else f"{model} ({key})"
+
+
+def sample_groups(mdata: MuData, groupby: str | None, bulk_mod: str) -> Labels:
+    """Return every sample's group: one for all without `groupby`, and one more for samples without a value."""
+    obs = modality(mdata, bulk_mod, "bulk_mod").obs
+    if groupby is None:
+        return Labels(np.zeros(len(obs), int), ["all"])
+    codes, names = read_labels(obs, groupby, argument="groupby", of="bulk")
+    return renamed(Labels(np.where(codes < 0, len(names), codes), [*names, NO_GROUP]))

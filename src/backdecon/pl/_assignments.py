@@ -1,0 +1,98 @@
+"""The types that a model gives the scored cells, against what is known of them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from backdecon import get
+from backdecon._comparison import BASELINE
+from backdecon._docs import documented
+from backdecon.get._samples import comparison_key
+
+from ._figure import Palette, Save, axes, check_choice, colours, finish, literal
+from ._heatmap import colour_bar, heatmap, heatmap_margins, heatmap_size, swatches
+from ._panel_grid import text_height, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@documented
+def assignments(
+    mdata: MuData,
+    key: str | None = None,
+    *,
+    model: str | None = None,
+    table: str | None = None,
+    sc_mod: str = "sc",
+    bulk_mod: str = "bulk",
+    palette: Palette = None,
+    ax: Axes | None = None,
+    show: bool | None = None,
+    save: Save = None,
+) -> Axes:
+    """Draw the confusion matrix of the scored cells: assigned types against labels, or without labels against subtypes.
+
+    Colours are shares of a row, and numbers count cells. A matrix of more than 400 squares has no numbers.
+
+    Parameters
+    ----------
+    %(mdata)s
+    %(key)s
+    model
+        One candidate of the comparison. By default the best.
+    table
+        ``"reference"`` or ``"signature"``. By default the one that ranks the model first.
+    %(modalities)s
+    %(figure)s
+
+    Returns
+    -------
+    The axes.
+
+    Examples
+    --------
+    >>> import backdecon as bd
+    >>> mdata = bd.datasets.pbmc_mixtures()
+    >>> bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=["lsfit"])
+    >>> bd.pl.assignments(mdata).images[0].get_array().shape
+    (5, 5)
+    """
+    row, cells = scored_row(get.scores(mdata, key), model, table), get.assignments(mdata, key)
+    is_labelled = "label" in cells
+    known, assigned = cells["label" if is_labelled else "subtype"].cat, cells[f"{row['model']} ({row['table']})"].cat
+    counts = np.zeros((len(known.categories), len(assigned.categories)), int)
+    np.add.at(counts, (known.codes, assigned.codes), 1)
+    shares = pd.DataFrame(counts, known.categories, assigned.categories)
+    shares = shares.div(shares.sum(axis=1), axis=0)
+
+    share = f"\n{row['accuracy']:.0%} of {len(cells):,} as labelled" if is_labelled else f"\n{len(cells):,} cells"
+    title = f"{wrapped(row['model'])}\n{literal(row['table'])} table{share}"
+    size = heatmap_size(shares, len(f"{counts.max():,}"))
+    margins = heatmap_margins(shares, size[0])
+    drawn = axes(ax, size[0] + margins[0], size[1] + margins[1] + text_height([title]) - 0.2)
+    texts = np.array([[f"{count:,}" if count else "" for count in own] for own in counts])
+    colour_bar(drawn, heatmap(drawn, shares, size[0], texts, cmap="Blues", vmin=0, vmax=1), "Share of the row")
+    types = list(dict.fromkeys([*(shares.index if is_labelled else []), *shares.columns]))
+    stored = get.colors(mdata, comparison_key(mdata, key), sc_mod=sc_mod, bulk_mod=bulk_mod)
+    colour = dict(zip(types, colours(types, palette, stored), strict=True))
+    swatches(drawn, "x", [colour[name] for name in shares.columns])
+    if is_labelled:
+        swatches(drawn, "y", [colour[name] for name in shares.index])
+    drawn.set(xlabel="Assigned type", ylabel="Labelled type" if is_labelled else "Subtype")
+    drawn.set_title(title, size="medium")
+    finish(drawn, ax, show, save)
+    return drawn
+
+
+def scored_row(scores: pd.DataFrame, model: str | None, table: str | None) -> pd.Series:
+    """Return the best row of the scores that has this model and this table."""
+    rows = scores[scores["method"] != BASELINE]
+    for name, value in {"model": model, "table": table}.items():
+        check_choice(name, value, [None, *rows[name].unique()])
+        rows = rows if value is None else rows[rows[name] == value]
+    return rows.iloc[0]
