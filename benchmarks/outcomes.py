@@ -1,109 +1,140 @@
-"""Run the outcome analyses on two public cohorts, or measure their error rates on simulated ones.
+"""Run the outcome analyses on two public cohorts, and measure their error rates.
 
-python benchmarks/outcomes.py cohorts --data FOLDER [--methods dwls momf] [--figures FOLDER]
-python benchmarks/outcomes.py errors
+Usage: BACKDECON_REFERENCE_DATA=FOLDER python benchmarks/outcomes.py [SECTION ...]
 """
 
-import argparse
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Callable
+from functools import cache
 
-import anndata as ad
 import numpy as np
 import pandas as pd
 from mudata import MuData
+from sections import main, read
 
 import backdecon as bd
 from backdecon._outcomes.differences import Design, difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
 from backdecon._outcomes.survival import RiskSets, cluster_samples
 
+METHODS = {"islet_fadista": ["robust", "momf", "music", "nusvr"], "crc_tcga": ["robust", "momf", "nusvr"]}
+"""MuSiC needs donors, which the colorectal cells lack."""
+N_COHORTS = 500
 N_SAMPLES = 60
 CONCENTRATIONS = [8, 4, 2, 1, 0.5, 0.3]
+GROUPS = pd.DataFrame({"group": np.arange(N_SAMPLES) % 2, "subject": np.arange(N_SAMPLES) // 2})
+UNPAIRED, PAIRED = (Design.of(GROUPS, "group", None, [], pair_key) for pair_key in (None, "subject"))
 
 
-def deconvolved(folder: Path, method: str) -> MuData:
-    """Read a cohort's `sc.h5ad` and `bulk.h5ad`, and estimate its fractions."""
-    mdata = bd.pp.combine(ad.read_h5ad(folder / "sc.h5ad"), ad.read_h5ad(folder / "bulk.h5ad"))
-    bd.tl.deconvolve(mdata, "cell_type", method=method)
-    report(f"{folder.name}, {method}: mean fractions", bd.get.proportions(mdata).mean().to_frame("mean").T)
+@cache
+def deconvolved(study: str, method: str) -> MuData:
+    """Estimate a cohort's fractions."""
+    mdata = bd.pp.combine(read(study), read(study, "bulk"))
+    bd.tl.deconvolve(mdata, "cell_type", method=method, donor_key="donor" if method == "music" else None)
     return mdata
 
 
-def islets(data: Path, method: str, figures: Path | None) -> None:
-    """Relate the fractions of pancreatic islets to HbA1c."""
-    mdata = deconvolved(data / "islet_fadista", method)
-    table = bd.tl.trait_regression(mdata, "hba1c", covariates=["gender", "age", "bmi"])
-    report("HbA1c, adjusted for sex, age and BMI", table)
-    if figures:
-        bd.pl.trait_regression(mdata, table, show=False, save=figures / f"{method}_hba1c.png")
-    for compositional in (False, True):
-        table = bd.tl.differences(mdata, "hba1c_class", reference="Normal", compositional=compositional)
-        report(f"Classes of HbA1c, {compositional=}", table)
+def by_method(study: str, analyse: Callable[[MuData], pd.DataFrame]) -> str:
+    """Print an analysis of each method's fractions, with small p-values in full."""
+    tables = {method: analyse(deconvolved(study, method)) for method in METHODS[study]}
+    return pd.concat(tables).droplevel(1).to_string(float_format="{:.3g}".format)
 
 
-def tumours(data: Path, method: str, figures: Path | None) -> None:
-    """Relate the fractions of colorectal tumours to survival and to molecular subtypes."""
-    mdata = deconvolved(data / "crc_tcga", method)
-    survival = bd.tl.kaplan_meier(mdata, "os_days", "os_event")
-    report("Log-rank test", survival.test)
-    report("Clusters", survival.clusters)
-    hazards = bd.tl.cox(mdata, "os_days", "os_event", covariates="age")
-    report("Cox regression, adjusted for age", hazards)
-    for compositional in (False, True):
-        table = bd.tl.differences(mdata, "subtype", reference="CMS2", compositional=compositional)
-        report(f"Subtypes, {compositional=}: adjusted p < 0.05", table[table["p_adjusted"] < 0.05])
-    if figures:
-        bd.pl.kaplan_meier(survival, show=False, save=figures / f"{method}_kaplan_meier.png")
-        bd.pl.cox(mdata, hazards, show=False, save=figures / f"{method}_cox.png")
-        bd.pl.differences(mdata, table[table["group"] == "CMS4"], show=False, save=figures / f"{method}_cms4.png")
+def hba1c() -> str:
+    """Pancreatic islets: HbA1c against each type's fraction, adjusted for sex, age and BMI."""
+
+    def analyse(mdata: MuData) -> pd.DataFrame:
+        table = bd.tl.trait_regression(mdata, "hba1c", covariates=["gender", "age", "bmi"])
+        return table.assign(mean=bd.get.proportions(mdata).mean().to_numpy())
+
+    return by_method("islet_fadista", analyse)
 
 
-def errors(repeats: int) -> None:
-    """Print the share of p-values below 0.05, where nothing is planted and where the commonest type doubles."""
-    rng = np.random.default_rng(0)
-    obs = pd.DataFrame({"group": np.arange(N_SAMPLES) % 2, "subject": np.arange(N_SAMPLES) // 2})
-    unpaired, paired = (Design.of(obs, "group", None, [], pair_key) for pair_key in (None, "subject"))
-    found = defaultdict(list)
-    for _ in range(repeats):
-        fractions = pd.DataFrame(rng.dirichlet(CONCENTRATIONS, N_SAMPLES))
-        age = pd.DataFrame({"age": rng.normal(60, 10, N_SAMPLES)})
-        death, censoring = rng.exponential([1, 1], (N_SAMPLES, 2)).T
-        time, event = np.minimum(death, censoring), death < censoring
-        test = RiskSets(time, event).log_rank(cluster_samples(fractions, 4, rng).cat.codes.to_numpy(int), rng)
-        found["log-rank"].append(test["p_value"])
-        found["log-rank, chi-square"].append(test["p_chi_square"])
-        found["Cox"] += list(cox_table(fractions, pd.Series(time), pd.Series(event), age)["p_value"])
-        found["trait"] += list(trait_table(fractions, pd.Series(rng.lognormal(size=N_SAMPLES)), age)["p_value"])
-        for name, design in (("differences", unpaired), ("differences, paired", paired)):
-            found[name] += list(difference_table(fractions, design, compositional=False, rng=rng)["p_value"])
-        fractions[0] *= 1 + obs["group"]
+def log_rank() -> str:
+    """Colorectal tumours: the survival of four clusters."""
+
+    def analyse(mdata: MuData) -> pd.DataFrame:
+        survival = bd.tl.kaplan_meier(mdata, "os_days", "os_event")
+        return survival.test.assign(sizes=str(survival.clusters["n"].tolist()))
+
+    return by_method("crc_tcga", analyse)
+
+
+def cox() -> str:
+    """Colorectal tumours: survival against each type's fraction, adjusted for age."""
+    return by_method("crc_tcga", lambda mdata: bd.tl.cox(mdata, "os_days", "os_event", covariates="age"))
+
+
+def subtypes() -> str:
+    """Colorectal tumours: the types that differ from subtype CMS2 at an adjusted p below 0.05."""
+
+    def analyse(mdata: MuData) -> pd.DataFrame:
+        plain, compositional = (
+            bd.tl.differences(mdata, "subtype", reference="CMS2", compositional=choice) for choice in (False, True)
+        )
+        table = plain.assign(p_compositional=compositional["p_adjusted"])
+        columns = ["group", "type", "n", "n_reference", "mean", "mean_reference", "p_adjusted", "p_compositional"]
+        return table.query("p_adjusted < 0.05 or p_compositional < 0.05")[columns]
+
+    return by_method("crc_tcga", analyse)
+
+
+def simulated_fractions(rng: np.random.Generator) -> pd.DataFrame:
+    """Draw six types, from common to rare and skewed."""
+    return pd.DataFrame(rng.dirichlet(CONCENTRATIONS, N_SAMPLES))
+
+
+def estimated_fractions(rng: np.random.Generator) -> pd.DataFrame:
+    """Draw colorectal tumours in random order. Their 15 types have the zeros and outliers of real estimates."""
+    return bd.get.proportions(deconvolved("crc_tcga", "robust")).sample(N_SAMPLES, random_state=rng)
+
+
+def null_p_values(fractions: pd.DataFrame, rng: np.random.Generator) -> dict[str, pd.Series]:
+    """Run each analysis with outcomes that have nothing to do with the fractions."""
+    age = pd.DataFrame({"age": rng.normal(60, 10, N_SAMPLES)})
+    death, censoring = rng.exponential(size=(2, N_SAMPLES))
+    time, event = np.minimum(death, censoring), death < censoring
+    test = RiskSets(time, event).log_rank(cluster_samples(fractions, 4, rng).cat.codes.to_numpy(int), rng)
+    tables = {
+        "Cox": cox_table(fractions, pd.Series(time), pd.Series(event), age),
+        "trait": trait_table(fractions, pd.Series(rng.lognormal(size=N_SAMPLES)), age),
+        "differences": difference_table(fractions, UNPAIRED, compositional=False, rng=rng),
+        "paired": difference_table(fractions, PAIRED, compositional=False, rng=rng),
+        "compositional": difference_table(fractions, UNPAIRED, compositional=True, rng=rng),
+    }
+    log_ranks = {"log-rank": test["p_value"], "log-rank by chi-square": test["p_chi_square"]}
+    return {name: pd.Series([p]) for name, p in log_ranks.items()} | {name: t["p_value"] for name, t in tables.items()}
+
+
+def rates(found: dict[tuple, list[float]]) -> pd.DataFrame:
+    """Return the number of tests under each name, and the share with p < 0.05."""
+    p_values = {name: pd.Series(values).dropna() for name, values in found.items()}
+    return pd.DataFrame({name: {"tests": len(p), "p < 0.05": p.lt(0.05).mean()} for name, p in p_values.items()}).T
+
+
+def null() -> pd.DataFrame:
+    """False positives in 500 cohorts of 60 samples."""
+    rng, found = np.random.default_rng(0), defaultdict(list)
+    for draw in (simulated_fractions, estimated_fractions):
+        for _ in range(N_COHORTS):
+            for name, p_values in null_p_values(draw(rng), rng).items():
+                found[draw.__name__, name] += list(p_values)
+    return rates(found)
+
+
+def doubled() -> pd.DataFrame:
+    """Positives in 500 cohorts of 30 and 30 samples, where the commonest type doubles in one group."""
+    rng, found = np.random.default_rng(0), defaultdict(list)
+    for _ in range(N_COHORTS):
+        fractions = simulated_fractions(rng)
+        fractions[0] *= 1 + GROUPS["group"]
         fractions = fractions.div(fractions.sum(axis=1), axis=0)
         for compositional in (False, True):
-            doubled, *others = difference_table(fractions, unpaired, compositional=compositional, rng=rng)["p_value"]
-            found[f"the doubled type, {compositional=}"].append(doubled)
-            found[f"the other types, {compositional=}"] += others
-    rates = [(name, len(p_values), np.mean(np.array(p_values) < 0.05)) for name, p_values in found.items()]
-    report(f"{repeats} cohorts of {N_SAMPLES}", pd.DataFrame(rates, columns=["analysis", "tests", "p < 0.05"]))
-
-
-def report(title: str, table: pd.DataFrame) -> None:
-    """Print a table in full."""
-    print(f"\n{title}\n{table.to_string(index=False, float_format='{:.3g}'.format)}")
+            first, *others = difference_table(fractions, UNPAIRED, compositional=compositional, rng=rng)["p_value"]
+            found[f"{compositional=}", "the doubled type"].append(first)
+            found[f"{compositional=}", "the other types"] += others
+    return rates(found)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    commands = parser.add_subparsers(dest="command", required=True)
-    cohorts = commands.add_parser("cohorts")
-    cohorts.add_argument("--data", type=Path, required=True, help="holds islet_fadista/ and crc_tcga/")
-    cohorts.add_argument("--methods", nargs="+", default=["dwls", "nusvr", "momf", "robust"])
-    cohorts.add_argument("--figures", type=Path, help="a folder to save the plots in")
-    commands.add_parser("errors").add_argument("--repeats", type=int, default=300)
-    arguments = parser.parse_args()
-    if arguments.command == "errors":
-        errors(arguments.repeats)
-    else:
-        for method in arguments.methods:
-            islets(arguments.data, method, arguments.figures)
-            tumours(arguments.data, method, arguments.figures)
+    main(__doc__, [hba1c, log_rank, cox, subtypes, null, doubled])

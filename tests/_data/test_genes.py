@@ -1,9 +1,13 @@
 """Gene matching, judged against a simulated truth."""
 
+from types import SimpleNamespace
+
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from reference_data import outside
 
 import backdecon as bd
@@ -60,20 +64,42 @@ KNOWS_BOTH = {
     "symbol_id": joined("{}_{}", SYMBOLS, IDS),
     "id|symbol": joined("{}|{}", IDS, SYMBOLS),
 }
+TABLES = KNOWS_SYMBOLS | KNOWS_IDS | KNOWS_BOTH
 PAIRS = sorted({(a, b) for known in (KNOWS_SYMBOLS, KNOWS_IDS) for a in known | KNOWS_BOTH for b in known | KNOWS_BOTH})
 
 
 def test_every_pair_of_spellings_finds_the_true_genes():
-    tables, rng = KNOWS_SYMBOLS | KNOWS_IDS | KNOWS_BOTH, np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     mdata = bd.pp.combine(None, pd.DataFrame({"gene": [1.0]}))
     for ours, theirs in PAIRS:
         in_reference, in_bulk = rng.permutation(N)[: N - 4], rng.choice(N, N + 10)
-        reference = tables[ours].iloc[in_reference]
-        found = match_genes(mdata, reference, tables[theirs].iloc[in_bulk])
-        truth = [tables[ours].index[gene] if gene in in_reference else None for gene in in_bulk]
+        reference = TABLES[ours].iloc[in_reference]
+        found = match_genes(mdata, reference, TABLES[theirs].iloc[in_bulk])
+        truth = [TABLES[ours].index[gene] if gene in in_reference else None for gene in in_bulk]
         assert partners(found) == truth, (ours, theirs)
         assert found.names.is_unique
         assert list(found.names) == list(reference.index[found.reference_columns >= 0])
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(
+    ours=st.sampled_from(sorted(TABLES)),
+    theirs=st.sampled_from(sorted(TABLES)),
+    in_reference=st.lists(st.integers(0, N - 1), min_size=1, max_size=N, unique=True),
+    in_bulk=st.lists(st.integers(0, N - 1), min_size=1, max_size=2 * N),
+)
+@pytest.mark.filterwarnings("ignore:Few genes match")
+def test_no_gene_is_paired_with_another(ours, theirs, in_reference, in_bulk):
+    """Any selections, in any spellings, even those with no kind of name in common."""
+    mdata = SimpleNamespace(uns={}, mod={})
+    try:
+        found = partners(match_genes(mdata, TABLES[ours].iloc[in_reference], TABLES[theirs].iloc[in_bulk]))
+    except ValueError as error:
+        found = str(error)
+    if isinstance(found, str):
+        assert "The reference and the bulk share" in found
+    else:
+        assert all(name in {None, TABLES[ours].index[gene]} for name, gene in zip(found, in_bulk, strict=True))
 
 
 def test_par_y_is_summed_with_its_gene():
@@ -93,6 +119,10 @@ def test_ids_win_over_symbols_that_have_been_renamed():
 def test_entrez_ids_that_became_floats():
     found = match(var(SYMBOLS, entrez=[np.nan, *map(float, ENTREZ[1:])]), var(ENTREZ))
     assert partners(found) == [None, *SYMBOLS[1:]]
+
+
+def test_entrez_ids_that_were_saved_as_floats():
+    assert partners(match(var(ENTREZ), joined("{}.0", ENTREZ))) == ENTREZ
 
 
 def test_missing_names_never_match_each_other():
@@ -146,14 +176,21 @@ def test_genes_that_differ_only_in_case_are_not_merged():
     assert partners(found)[-1] is None
 
 
-@pytest.mark.parametrize("form", ["dict", "frame", "file"])
+@pytest.mark.parametrize("form", ["dict", "frame", "file", "bare file"])
 @pytest.mark.parametrize(("reference", "bulk"), [(SYMBOLS, VERSIONED), (IDS, SYMBOLS), (SYMBOLS, ENTREZ)])
 def test_a_table_translates_either_side(tmp_path, form, reference, bulk):
     ids = list(map(int, ENTREZ)) if bulk is ENTREZ else IDS
     frame = pd.DataFrame({"Gene name": SYMBOLS, "Gene stable ID": ids, "Gene type": "protein_coding"})
     frame.to_csv(tmp_path / "mart.txt", sep="\t", index=False)
-    table = {"dict": dict(zip(ids, SYMBOLS, strict=True)), "frame": frame, "file": tmp_path / "mart.txt"}[form]
+    frame.to_csv(tmp_path / "bare.csv", index=False, header=False)
+    files = {"file": tmp_path / "mart.txt", "bare file": tmp_path / "bare.csv"}
+    table = {"dict": dict(zip(ids, SYMBOLS, strict=True)), "frame": frame, **files}[form]
     assert partners(match(var(reference), var(bulk), gene_table=table)) == reference
+
+
+def test_a_table_of_other_names_is_described():
+    with pytest.raises(ValueError, match="`gene_table` does not bridge them: it has Entrez ids"):
+        match(var(SYMBOLS), var(IDS), gene_table=dict(zip(ENTREZ, SYMBOLS, strict=True)))
 
 
 def test_a_gene_with_two_translations_is_not_guessed():

@@ -7,7 +7,7 @@ from outcome_data import compositions, follow_up
 from scipy import stats
 
 from backdecon._outcomes import significance
-from backdecon._outcomes.survival import RiskSets, cluster_samples, compare_clusters, kaplan_meier
+from backdecon._outcomes.survival import RiskSets, cluster_samples, compare_survival, kaplan_meier
 
 
 def tied_data(n, rng):
@@ -31,7 +31,7 @@ def test_log_rank_agrees_with_statsmodels_and_scipy():
     rng = np.random.default_rng(1)
     time, event = tied_data(500, rng)
     labels = pd.Series(pd.Categorical(rng.choice(list("1234"), 500)))
-    test, clusters, _ = compare_clusters(labels, time, event, rng)
+    test, clusters, _ = compare_survival(labels, time, event, rng)
     np.testing.assert_allclose(
         test.loc[0, ["statistic", "p_value"]].astype(float), survdiff(time, event, labels.cat.codes)
     )
@@ -65,14 +65,14 @@ def test_false_positive_rate_with_a_tiny_cluster(monkeypatch):
 def test_a_cluster_that_is_censored_before_any_event_is_not_tested():
     time, event = np.arange(12.0), np.arange(12) >= 2
     labels = pd.Series(pd.Categorical(list("331212121212")))
-    test, clusters, _ = compare_clusters(labels, time, event, np.random.default_rng(0))
-    rest = compare_clusters(labels[2:], time[2:], event[2:], np.random.default_rng(0))[0]
+    test, clusters, _ = compare_survival(labels, time, event, np.random.default_rng(0))
+    rest = compare_survival(labels[2:], time[2:], event[2:], np.random.default_rng(0))[0]
     assert test["df"][0] == 1
     assert test["statistic"][0] == pytest.approx(rest["statistic"][0])
     assert clusters.loc[2, ["median", "p_value"]].isna().all()
     assert "never at risk" in clusters["note"][2]
     with pytest.raises(ValueError, match="in one cluster"):
-        compare_clusters(labels[2::2], time[2::2], event[2::2], np.random.default_rng(0))
+        compare_survival(labels[2::2], time[2::2], event[2::2], np.random.default_rng(0))
 
 
 def test_clusters_are_found_and_numbered_by_size():

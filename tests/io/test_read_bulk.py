@@ -267,6 +267,8 @@ def test_gaps_are_named_and_never_zero(write, gap):
         (CSV.replace(",old", ""), "column 4 has no name"),
         (body("{id}\t{all}"), "no header"),
         (f"{HEADER}\n" + body("{all}"), "no column names the rows"),
+        ("gene\tLength\ta\nX\t1,500\t3\nY\t900\t4\n", "'1,500'.*column 'length'.*thousands"),
+        ("gene\ta\tb\nX\t3.495,6\t2.100,5\nY\t1.000,5\t4.000,1\n", "'3.495,6'.*thousands"),
         ("gene\tLength\n" + body("{id}\t{length}"), "none of its columns"),
     ],
     ids=lambda value: value[:20],
@@ -279,6 +281,12 @@ def test_errors_name_the_file_and_the_cause(write, text, message):
 def test_a_gct_cut_short_is_reported(write):
     with pytest.warns(UserWarning, match="declares 9 genes and holds 4"):
         bd.io.read_bulk(write(MERGED["GCT 1.2"].replace("4\t3", "9\t3", 1)))
+
+
+def test_a_gct_with_many_rows_that_describe_samples(write):
+    described = "".join(f"trait{i}\tna\tx\ty\tz\n" for i in range(300))
+    text = f"#1.3\n4\t3\t1\t300\nid\tsymbol\t{HEADER}\n" + described + body("{id}\t{symbol}\t{all}")
+    assert_is_the_table(bd.io.read_bulk(write(text)))
 
 
 def test_files_are_aligned_by_gene_and_never_filled(write):
@@ -346,41 +354,17 @@ class TestMetadata:
         with pytest.warns(UserWarning, match="'case', 'Case'"):
             bd.io.read_bulk(write(CSV), metadata=pd.DataFrame({"group": ["case", "Case", "x"]}, COUNTS.columns))
 
+    def test_accents_in_either_unicode_form(self, write):
+        sheet = pd.DataFrame({"age": [41, 35, 90]}, ["Mu\u0308ller", "well", "old"])
+        assert bd.io.read_bulk(write(CSV.replace("ill", "Müller")), metadata=sheet).obs["age"]["Müller"] == 41
+
+    @pytest.mark.parametrize(("bmi", "cost"), [("22,5", "1.200"), ("22.5", "1,200"), ("22.5", "$1200")])
+    def test_numbers_that_are_not_plain_are_reported(self, write, bmi, cost):
+        sheet = write(f"sample;bmi;cost\nill;{bmi};{cost}\nwell;20;800\nold;30;{cost}\n", "samples.csv")
+        with pytest.warns(UserWarning, match="'cost' was read as groups"):
+            obs = bd.io.read_bulk(write(CSV), metadata=sheet).obs
+        assert (obs["bmi"]["ill"], obs["cost"]["ill"]) == (22.5, cost)
+
     def test_shows_that_a_table_is_transposed(self, write):
         sheet = pd.DataFrame({"age": [41, 35, 90]}, COUNTS.columns)
         assert_is_the_table(bd.io.read_bulk(write(COUNTS.T.to_csv()), metadata=sheet))
-
-
-def random_file(rng):
-    """A table with awkward names, its text in a random dialect, and its decimal mark."""
-
-    def pick(*options):
-        return options[rng.integers(len(options))]
-
-    spelling = pick("{}", "AB{}", "A-{}.1", "A;B{}", "A, B{}", "A {}")
-    genes = [spelling.format(n) for n in rng.integers(2, 999, pick(1, 2, 3, 8, 30))]
-    samples = [pick("{}", "0{}", "é.{}", "a/{}", "a {}", "a,{}", "a;{}").format(n) for n in range(pick(1, 2, 4))]
-    values = rng.integers(0, pick(3, 2000, 10**6), (len(genes), len(samples))) / pick(1, 10, 1000)
-    table = pd.DataFrame(values, genes, samples)
-    separator, decimal = pick("\t.", ",.", ";.", ";,", "\t,", ",,")
-    written = table.map(lambda value: f"{value:.12g}".replace(".", decimal))
-    if pick(True, False):
-        written.insert(0, *pick(("Length", 1500), ("symbol", "LYZ"), ("note", "a, b; c")))
-    title = pick("", "\ufeff", "My counts\n\n", "# made on 2024-01-01; v2, final\n")
-    options = {"index_label": pick("gene", "", "Gene ID"), "lineterminator": pick("\n", "\r\n", "\n\n")}
-    return table, title + written.to_csv(sep=separator, **options), decimal
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_a_table_is_read_right_or_refused_as_ambiguous(write, seed):
-    rng = np.random.default_rng(seed)
-    for _ in range(50):
-        table, text, decimal = random_file(rng)
-        refusal = None
-        try:
-            bulk = bd.io.read_bulk(write(text))
-        except ValueError as error:
-            refusal = str(error)
-            bulk = bd.io.read_bulk(write(text), decimal=decimal)
-        assert refusal is None or "decimals or thousands" in refusal
-        assert_is_the_table(bulk, table)

@@ -27,6 +27,7 @@ _COMPOUNDS = [
 _NAME_COLUMN = re.compile(
     r"gene|symbol|name|ensembl|entrez|ncbi|feature|accession|index|(\b|_)ids?(\b|_)", re.IGNORECASE
 )
+_CLASS_COLUMN = re.compile(r"type|group|class|chr|genome", re.IGNORECASE)
 _NUMBER_COLUMN = re.compile(r"entrez|ncbi|^gene.?ids?$", re.IGNORECASE)
 _PUNCTUATION = str.maketrans("-_/@ ", ".....")
 
@@ -59,8 +60,9 @@ def spellings(var: pd.DataFrame) -> Iterator[Spelling]:
     yield from spellings_of(var.index, INDEX)
     for name, column in var.items():
         is_text = not pd.api.types.is_numeric_dtype(column.dtype)
-        # Columns such as `gene_type` repeat a few words.
-        if (_NAME_COLUMN if is_text else _NUMBER_COLUMN).search(str(name)) and _is_diverse(as_names(column)):
+        names_genes = (_NAME_COLUMN if is_text else _NUMBER_COLUMN).search(str(name))
+        # Columns such as `gene_type` repeat a few words, which a small panel is too short to show.
+        if names_genes and not _CLASS_COLUMN.search(str(name)) and _is_diverse(as_names(column)):
             yield from spellings_of(column, f"var[{name!r}]")
 
 
@@ -129,6 +131,8 @@ def _without_versions(text: str) -> str:
     # Only what is shaped like an Ensembl id has a version: `RP11-34P13.3` is a symbol.
     if "." not in text and "_" not in text:
         return text
+    if ".0\n" in text:
+        text = re.sub(r"(\n\d+)\.0(?=\n)", r"\1", text)  # Entrez ids that were saved as floats
     return "".join(re.split(rf"(\n{_ENSEMBL})(?:(?:[._]\d+)+(?:_PAR_Y)?|_PAR_Y)(?=\n)", text))
 
 

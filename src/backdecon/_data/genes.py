@@ -127,6 +127,9 @@ def _check_overlap(
         f"{len(bulk_var):,}. The reference has {ours} ({listed(reference_var.index)}); "
         f"the bulk has {theirs} ({listed(bulk_var.index)})."
     )
+    if "gene_table" in settings:
+        kinds = [f"{system(as_names(column))} ({listed(column, 2)})" for _, column in settings["gene_table"].items()]
+        found += f" `gene_table` does not bridge them: it has {' and '.join(kinds)}."
     any_case = best_pairing(reference_var, bulk_var, {**settings, "ignore_case": True})
     if any_case.n_shared > 2 * pairing.n_shared and any_case.overlap >= LEAST_OVERLAP:
         raise ValueError(

@@ -45,7 +45,7 @@ def cluster_samples(fractions: pd.DataFrame, n_clusters: int, rng: np.random.Gen
     return pd.Series(pd.Categorical.from_codes(ranks[codes], names), index=fractions.index, name="cluster")
 
 
-def compare_clusters(
+def compare_survival(
     labels: pd.Series, times: Floats, events: Bools, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Return the test of all clusters, the table of clusters and their curves."""

@@ -16,7 +16,7 @@ from backdecon._types import Floats
 from ._layouts import SAMPLE_FILES, SIDE_FILES, UNITS
 from ._samples import join, n_described, names_from_files, read_sheets, typed
 from ._table import Table, read_table, warn_of_gaps
-from ._text import Decimal, FilePath, reading
+from ._text import Decimal, FilePath, reading, to_numbers
 
 _SAMPLE_AND_UNIT = {
     unit: re.compile(rf"(?:(?P<before>.+?)[._ -])??(?:{pattern})|(?:{pattern})[._ -](?P<after>.+)", re.IGNORECASE)
@@ -120,7 +120,7 @@ def _read_files(files: list[Path], sheet: str | None, decimal: Decimal | None) -
     parts = []
     for file, name in zip(progress(files, "Reading") if len(files) > 1 else files, names, strict=True):
         with reading(file):
-            parts.append(_to_part(read_table(file, sheet=sheet, decimal=decimal), name))
+            parts.append(_to_part(read_table(file, sheet=sheet, decimal=decimal), name, decimal))
     if all(len(part.obs) == 1 for part in parts) and len({part.obs.index[0] for part in parts}) < len(parts):
         # The files all head their one column alike, so that only the files' names tell the samples apart.
         parts = [part._replace(obs=part.obs.set_axis([name])) for part, name in zip(parts, names, strict=True)]
@@ -139,15 +139,10 @@ def _read_files(files: list[Path], sheet: str | None, decimal: Decimal | None) -
     return bulk
 
 
-def _to_part(table: Table, name: str) -> _Part:
+def _to_part(table: Table, name: str, decimal: Decimal | None) -> _Part:
     """Sort a table's columns into samples and units."""
-    var = table.rows.assign(
-        **{
-            column: pd.to_numeric(table.rows[column].str.replace(",", "."), errors="coerce")
-            for column in _LENGTHS
-            if column in table.rows
-        }
-    )
+    lengths = [column for column in _LENGTHS if column in table.rows]
+    var = table.rows.assign(**{column: to_numbers(table.rows[[column]], decimal)[:, 0] for column in lengths})
     columns = list(table.columns.index)
     if not table.named:
         columns = [name] if len(columns) == 1 else [f"{name}_{column}" for column in columns]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from backdecon._types import Ints
 from ._layouts import FILE_ENDING, SAMPLE_COLUMN, role
 from ._preambles import read_geo_samples
 from ._text import MISSING, FilePath, find_separator, open_sheets, proves_decimal, reading, split
+
+_QUANTITY = r"[-+<>$€£]? ?(?:\d{1,3}(?:[.,'\s]\d{3})+|\d+)(?:[.,]\d+)?(?:[eE][-+]?\d+)? ?[%€]?"
 
 
 def names_from_files(paths: Sequence[str]) -> list[str]:
@@ -78,27 +81,35 @@ def join(obs: pd.DataFrame, sheets: list[pd.DataFrame]) -> pd.DataFrame:
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
     """Turn columns of text into numbers where they all are, and otherwise into categories, which can be saved."""
-    columns = {str(name).replace("/", "_"): _typed(column) for name, column in table.items()}
+    fields = [field for _, column in table.items() if column.dtype.kind == "O" for field in _as_text(column).unique()]
+    marks = [mark for mark in ".," if proves_decimal(fields, mark)]
+    columns = {str(name).replace("/", "_"): _typed(column, marks) for name, column in table.items()}
     return pd.DataFrame(columns, index=table.index)
 
 
-def _typed(column: pd.Series) -> pd.Series:
+def _typed(column: pd.Series, marks: list[str]) -> pd.Series:
+    """Convert a column, given the decimal marks that its table is known to use."""
     if column.dtype.kind == "M":
         return column.astype(str).where(column.notna()).astype("category")
     if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
         return column
     text = _as_text(column)
     present = text[~text.isin(MISSING)]
-    spelled = text.str.replace(",", ".") if proves_decimal(present, ",") else text
+    has_commas = proves_decimal(present, ",") or marks == [","]
+    # Beside decimal commas, a point may stand for thousands.
+    spelled = text.mask(text.str.contains(".", regex=False), "?").str.replace(",", ".") if has_commas else text
     numbers = pd.to_numeric(spelled.mask(text.isin(MISSING)), errors="coerce")
     is_code = present.str.match(r"0\d").any()
     if numbers.count() == len(present) and not is_code:
         return numbers
     labels = present.drop_duplicates()
     alike = labels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)
-    if len(present) > numbers.count() > len(present) / 2:
+    if len(present) > numbers.count() and present.str.fullmatch(_QUANTITY).mean() > 0.5:
         words = text[numbers.isna() & ~text.isin(MISSING)].unique()
-        logger.info("The metadata column %r was read as text, because of %s.", column.name, listed(words))
+        warn(
+            f"The metadata column {column.name!r} was read as groups and not as numbers, because of {listed(words)}. "
+            "If it holds numbers, write them plainly, without units or thousands separators."
+        )
     elif alike.any():
         warn(f"The metadata column {column.name!r} has {listed(labels[alike])}, which count as different groups.")
     return text.mask(text.isin(MISSING)).astype("category")
@@ -158,7 +169,7 @@ def _first_rows(names: pd.Index, wanted: pd.Index) -> Ints:
 
 
 def _loosely(name: str) -> str:
-    """Spell a name without what R and file names add to it: `X1.a`, `1-a` and `bam/1-a.bam` are one sample."""
+    """Spell a name without what R, macOS and file names do to it: `X1.a`, `1-a` and `bam/1-a.bam` are one sample."""
     if FILE_ENDING.search(name):
         (name,) = names_from_files([name])
-    return re.sub(r"[^\w]", ".", re.sub(r"^X(?=\d)", "", name))
+    return re.sub(r"[^\w]", ".", re.sub(r"^X(?=\d)", "", normalize("NFKC", name)))

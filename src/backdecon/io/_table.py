@@ -20,7 +20,7 @@ from ._preambles import read_gct_sizes, read_geo_samples
 from ._text import MISSING, Decimal, find_separator, guess_decimal, open_sheets, split, to_numbers
 
 _HEAD_LINES = 200
-_HEAD_CHARACTERS = 200_000
+_HEAD_CHARACTERS = 50_000
 _LEAST_HEAD_LINES = 20
 
 
@@ -77,14 +77,14 @@ def _holds_table(text: IO[str]) -> bool:
     return False
 
 
-def _read_head(text: IO[str]) -> list[str]:
-    """Look at the next lines without consuming them."""
+def _read_head(text: IO[str], n_extra: int = 0) -> list[str]:
+    """Look at the next lines without consuming them, and further by as many as are known to hold no data."""
     start, size = text.tell(), 0
-    lines = []
+    lines = [text.readline() for _ in range(n_extra)]
     for line in islice(iter(text.readline, ""), _HEAD_LINES):
         lines.append(line)
         size += len(line)
-        if size > _HEAD_CHARACTERS and len(lines) >= _LEAST_HEAD_LINES:
+        if size > _HEAD_CHARACTERS and len(lines) >= n_extra + _LEAST_HEAD_LINES:
             break
     text.seek(start)
     return lines
@@ -93,7 +93,7 @@ def _read_head(text: IO[str]) -> list[str]:
 def _parse(text: IO[str], decimal: Decimal | None, annotated: bool) -> Table:
     geo = read_geo_samples(text)
     n_genes, n_annotations, n_sample_rows = (geo is None and read_gct_sizes(text)) or (None, None, 0)
-    lines = _read_head(text)
+    lines = _read_head(text, n_sample_rows)
     separator = find_separator(lines)
     head = list(split(lines, separator))
     if geo is not None and len(head) <= 2:
@@ -173,10 +173,11 @@ def _assemble(cells: pd.DataFrame, header: Header, columns: pd.DataFrame, decima
     columns = columns.assign(**{names[i]: [column[i] for column in numbers] for i in np.flatnonzero(is_summary)})
     keep = has_name & ~is_summary & ~is_empty
     if not keep.any():
-        raise ValueError("no row has both a name and values.")
-    values = np.empty((len(numbers), keep.sum()))
-    for position, column in enumerate(numbers):
-        values[position] = column[keep]
+        raise ValueError(f"no row has both values and a name in column {header.key + 1}.")
+    kept = np.flatnonzero(keep)
+    # A slice spares a copy of each column, and the rows to leave out are mostly the first or the last.
+    span = slice(kept[0], kept[-1] + 1) if kept[-1] - kept[0] < len(kept) else keep
+    values = np.array([column[span] for column in numbers], dtype=float)
     named = header.named or tuple(columns.index) == STAR_COLUMNS
     return Table(values=values, rows=rows[keep], columns=columns, key=header.names[header.key], named=named)
 

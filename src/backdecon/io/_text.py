@@ -6,10 +6,12 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from fileinput import hook_compressed
+from gzip import BadGzipFile
 from io import StringIO
 from os import PathLike
 from pathlib import Path
 from typing import IO, Literal, TypeAlias
+from zipfile import BadZipFile
 
 import pandas as pd
 
@@ -21,6 +23,8 @@ Decimal: TypeAlias = Literal[".", ","]
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "NaN", "nan", "null", "NULL", "#N/A"})
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+_GROUPS = r"(\d{1,3}[.'\xa0\u202f ](?=\d{3}))*"
+"""Leading groups of thousands, but for those that end in a comma, which may be the separator."""
 _QUOTED = re.compile(r'"([^"]*)"')
 
 
@@ -29,7 +33,7 @@ def reading(path: Path) -> Iterator[None]:
     """Name the file in whatever goes wrong with its content."""
     try:
         yield
-    except (ValueError, csv.Error, EOFError) as error:
+    except (ValueError, csv.Error, EOFError, BadGzipFile, BadZipFile) as error:
         raise ValueError(f"Cannot read {str(path)!r}: {str(error).strip()}") from error
 
 
@@ -51,7 +55,7 @@ def find_separator(lines: list[str]) -> str:
     bare = [_QUOTED.sub(lambda quoted: re.sub("[\t;, ]", ".", quoted[1]), line) for line in lines if line[:2] != "# "]
 
     def n_agreeing(separator: str) -> tuple[int, ...]:
-        number = re.compile(rf"{separator} *-?\d*[.,]?\d+([eE][-+]?\d+)? *({separator}|$)")
+        number = re.compile(rf"{separator} *-?{_GROUPS}\d*[.,]?\d+([eE][-+]?\d+)? *({separator}|$)")
         cut = [line for line in bare if separator in line]
         groups = [line for line in cut[1:] if number.search(line)], cut
         return tuple(max(Counter(line.count(separator) for line in group).values(), default=0) for group in groups)

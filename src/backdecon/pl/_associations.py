@@ -73,7 +73,8 @@ def trait_regression(
     for k, (panel, row) in enumerate(zip(panels, table.itertuples(), strict=True)):
         fraction = cohort.fractions[row.type].to_numpy()
         size = np.clip(1500 / len(trait), 3, 18)
-        panel.scatter(fraction, trait, s=size, color=colour[k], alpha=0.7, linewidths=0)
+        outline = 0.4 if size > 6 else 0  # a few pale points would be lost without one
+        panel.scatter(fraction, trait, s=size, facecolors=colour[k], edgecolors="black", linewidths=outline, alpha=0.7)
         if not np.isnan(row.slope):
             ends = np.array([fraction.min(), fraction.max()])
             panel.plot(ends, trait.mean() + row.slope * (ends - fraction.mean()), color="black", linewidth=1.2)

@@ -10,7 +10,7 @@ from backdecon._docs import documented
 from backdecon._outcomes.clinical import read_survival
 from backdecon._outcomes.differences import Design, difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
-from backdecon._outcomes.survival import Survival, cluster_samples, compare_clusters
+from backdecon._outcomes.survival import Survival, cluster_samples, compare_survival
 from backdecon._types import Seed
 from backdecon.get import proportions
 from backdecon.get._cohort import read_cohort
@@ -83,7 +83,7 @@ def kaplan_meier(
     is_estimated = fractions.notna().all(axis=1).to_numpy()
     fractions = fractions[is_estimated]
     labels = cluster_samples(fractions, n_clusters, rng)
-    test, clusters, curves = compare_clusters(labels[cohort.is_complete[is_estimated]], times, events, rng)
+    test, clusters, curves = compare_survival(labels[cohort.is_complete[is_estimated]], times, events, rng)
     centres = fractions.groupby(labels.array, observed=True).mean().rename_axis("cluster")
     return Survival(cohort.signed(test, "kaplan_meier", time_key=time_key), clusters, curves, centres, labels)
 
