@@ -29,7 +29,8 @@ def test_draws_follow_the_composition_and_each_genes_probabilities(seed, monkeyp
 def test_real_cells_get_the_papers_bins(zeros_apart):
     counts = random_counts(0)
     cells = as_cells(counts)
-    bins = real_bins(cells.cached().held[0], bin_edges(cells, among_non_zeros=zeros_apart), zeros_apart=zeros_apart)
+    ((block,),) = cells.reduce(lambda blocks: (list(blocks),), "")
+    bins = real_bins(block, bin_edges(cells, among_non_zeros=zeros_apart), zeros_apart=zeros_apart)
     np.testing.assert_array_equal(bins, naive_bins(counts, zeros_apart) * (counts > 0 if zeros_apart else 1))
 
 

@@ -12,7 +12,7 @@ FLOOR = 0.001
 MIN_BANDWIDTH = 0.5 / N_BINS
 
 
-def floored(weights: Floats) -> Floats:
+def floored(weights: Floats | Ints) -> Floats:
     """Turn the last axis into probabilities, none of which is so small as to rule a cell out."""
     raised = np.maximum(weights / np.maximum(weights.sum(axis=-1, keepdims=True), np.finfo(float).tiny), FLOOR)
     return raised / raised.sum(axis=-1, keepdims=True)

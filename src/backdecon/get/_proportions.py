@@ -176,5 +176,5 @@ def _ensemble(comparison: Comparison) -> Candidate:
     refitted = {} if comparison.reported is None else {comparison.reported.model: comparison.reported}
     members = [refitted.get(model) or find_candidate(comparison, model) for model in weights.index]
     answers = np.ma.masked_invalid([member.fractions for member in members])
-    fractions = np.ma.average(answers, axis=0, weights=weights.to_numpy()).filled(np.nan)
+    fractions = np.ma.filled(np.ma.average(answers, axis=0, weights=weights.to_numpy()), np.nan)
     return replace(members[weights.argmax()], fractions=fractions)

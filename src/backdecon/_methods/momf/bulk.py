@@ -91,7 +91,8 @@ class BulkModel:
             return weighted[:, batch] @ ratio, weighted[:, batch] @ damping, log_likelihood
 
         ratios, dampings, log_likelihoods = zip(*self._map(sums, profiles, fractions), strict=True)
-        return self.platform * profiles * sum(ratios).T, self.platform * sum(dampings).T, sum(log_likelihoods)
+        ratio, damping = np.sum(ratios, axis=0).T, np.sum(dampings, axis=0).T
+        return self.platform * profiles * ratio, self.platform * damping, sum(log_likelihoods)
 
     def _dispersion(self, panel: Floats, fractions: Floats, average: Floats) -> Floats:
         """Return each sample's Pearson dispersion.

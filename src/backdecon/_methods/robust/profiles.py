@@ -51,8 +51,10 @@ class Profiles(NamedTuple):
     @classmethod
     def of_signature(cls, signature: Floats) -> Self:
         """Treat a bare signature as counts whose smallest values are single molecules."""
-        molecule = np.quantile(signature[signature > 0], 0.02)
-        return cls(signature + PRIOR_MOLECULES * molecule, (signature + molecule) * molecule)
+        # A short list of markers may have no small values at all.
+        highest = signature.max(axis=1)
+        molecule = min(np.quantile(signature[signature > 0], 0.02), np.median(highest[highest > 0]) / 100)
+        return cls(np.maximum(signature, PRIOR_MOLECULES * molecule), (signature + molecule) * molecule)
 
     def with_background(self, genes: Ints) -> "Profiles":
         """Keep these genes, and add a last type that stands for whatever the reference lacks."""

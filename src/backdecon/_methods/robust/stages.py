@@ -11,6 +11,8 @@ from .regression import Samples, regress, student_weights
 
 PRIOR_WEIGHT = 20
 """The pull towards equal shares, for all types together, so that splitting a type does not strengthen it."""
+GENES_PER_PRIOR_WEIGHT = 5
+"""The pull is weaker for a small panel of genes, which it would otherwise overrule."""
 GENES_PER_SAMPLING_ERROR = 16
 """Genes err together, since the same cells give them all. So many count as one in the intervals."""
 GENES_PER_PLATFORM_ERROR = 2.5
@@ -46,10 +48,11 @@ def against_reference(profiles: Profiles, samples: Samples) -> tuple[Floats, Flo
         residual, known = compare(amounts, expected)
         return residual, student_weights(residual, known + mismatch(residual, known))
 
-    n_columns = profiles.mean.shape[1]
+    n_genes, n_columns = profiles.mean.shape
+    prior = min(PRIOR_WEIGHT, n_genes / GENES_PER_PRIOR_WEIGHT) / (n_columns - 1)
     level = (samples.values + samples.read).sum(axis=0) / profiles.mean.sum()
     start = np.repeat(level[:, None], n_columns, axis=1)
-    amounts, precision = regress(profiles.mean, samples, errors, PRIOR_WEIGHT / (n_columns - 1), start)
+    amounts, precision = regress(profiles.mean, samples, errors, prior, start)
     residual, known = compare(amounts, profiles.mean @ amounts.T)
     sampling, platform = np.median(known, axis=0), mismatch(residual, known)
     together = (GENES_PER_SAMPLING_ERROR * sampling + GENES_PER_PLATFORM_ERROR * platform) / (sampling + platform)
