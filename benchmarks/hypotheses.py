@@ -110,7 +110,7 @@ def planted(rng: np.random.Generator) -> tuple[pd.DataFrame, pd.DataFrame]:
 def search() -> pd.DataFrame:
     """Over 20 seeds with six groups and six subtypes: is the planted pattern found, and does it win?"""
     rows = []
-    for seed in SEEDS:
+    for seed in range(100, 120):
         pattern, subtypes = planted(np.random.default_rng(seed))
         mdata = bd.datasets.tumours(pattern, subtypes=subtypes, rng=seed)
         start = time.process_time()

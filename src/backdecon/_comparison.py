@@ -80,6 +80,8 @@ class Comparison:
     """The zero rule's z-scores, gene groups x cell types or subtypes."""
     fingerprint: str
     """Identifies the binned cells and the bulk, so that only like is compared with like."""
+    cell_order: str
+    """Identifies the cells' names and their order, since cells are stored by position."""
     templates: list[Candidate]
     """For the labelled cells or for each hypothesis, its signature and tables, with equal fractions."""
     candidates: list[Candidate]

@@ -53,9 +53,7 @@ SHARED = {
             Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
         save
             A file to save the figure in.""",
-    "figure": """
-        palette
-            Colours of the cell types: a list, a dict or the name of a colour map. By default those that scanpy uses.
+    "axes": """
         ax
             Axes to draw on.
         show

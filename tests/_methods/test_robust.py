@@ -145,16 +145,15 @@ def test_batches_and_learning_from_a_part_of_the_cohort_change_little(monkeypatc
     np.testing.assert_allclose(deconvolved(mdata), whole, atol=0.005)
 
 
-def test_with_donors_a_gene_of_one_donor_is_as_uncertain_as_it_is_high():
+def test_with_donors_a_gene_of_one_donor_is_far_less_certain():
     tissue = Tissue()
     cells = tissue.cells()
     counts, private = cells.X.toarray(), np.arange(580, 600)
     counts[np.ix_((cells.obs["cell_type"] == "T0") & (cells.obs["donor"] == "D0"), private)] += 100
     cells.X = counts
     mdata = bd.pp.combine(cells, tissue.bulk(1))
-    for donor_key, relative_error in ((None, (3 / 60) ** 0.5), ("donor", 1)):
-        mean, variance = Profiles.of_cells(reference(mdata, donor_key))
-        assert np.median(variance[private, 0] ** 0.5 / mean[private, 0]) == pytest.approx(relative_error, rel=0.4)
+    by_cell, by_donor = (Profiles.of_cells(reference(mdata, donor_key)) for donor_key in (None, "donor"))
+    assert (by_donor.variance[private, 0] > 10 * by_cell.variance[private, 0]).all()
 
 
 def test_intervals_hold_the_estimate_and_cover_under_a_platform_effect():

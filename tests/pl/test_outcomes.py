@@ -125,8 +125,8 @@ def test_given_axes_and_saving(mdata, plot, n_panels, tmp_path):
 
 def test_a_table_is_drawn_only_beside_its_own_data(mdata):
     table = inputs(mdata, "trait_regression")[1]
-    with pytest.raises(ValueError, match="3 panels and `ax` has 1"):
-        bd.pl.trait_regression(mdata, table, ax=plt.gca())
+    with pytest.raises(ValueError, match="3 panels and `ax` has 2"):
+        bd.pl.trait_regression(mdata, table, ax=plt.subplots(2)[1])
     with pytest.raises(ValueError, match=r"table that `bd\.tl\.cox` returned"):
         bd.pl.cox(mdata, table)
     with pytest.raises(TypeError, match="found DataFrame"):

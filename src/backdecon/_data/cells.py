@@ -157,8 +157,9 @@ class Cells:
         return self if self.held is not None else replace(self, held=keep(self.storage.matrix, self._cleaner().clean))
 
     def take(self, rows: Ints) -> tuple[sparse.csr_array, Floats]:
-        """Read the counts and totals of some cells, given in ascending order."""
-        counts, totals = self.reduce(partial(_keep_rows, rows), "Sampling cells")
+        """Read the counts and totals of some cells, given in ascending order, without a pass over the others."""
+        some = replace(self, storage=replace(self.storage, matrix=self.storage.matrix[rows]), held=None)
+        counts, totals = some.reduce(_keep, "Sampling cells")
         return sparse.vstack(counts, format="csr"), np.concatenate(totals)
 
     def totals(self) -> Totals:
@@ -174,13 +175,9 @@ class Cells:
         return _Cleaner(self.columns.astype(np.int32), self.n_genes, self.storage.scale, self.storage.slot)
 
 
-def _keep_rows(rows: Ints, blocks: Iterable[CellBlock]) -> tuple[list, list]:
-    counts, totals = [], []
-    for block in blocks:
-        within = rows[slice(*np.searchsorted(rows, [block.rows.start, block.rows.stop]))] - block.rows.start
-        counts.append(block.counts[within])
-        totals.append(block.totals[within])
-    return counts, totals
+def _keep(blocks: Iterable[CellBlock]) -> tuple[list, list]:
+    kept = [(block.counts.copy(), block.totals) for block in blocks]
+    return [counts for counts, _ in kept], [totals for _, totals in kept]
 
 
 def _add_up(n_genes: int, blocks: Iterable[CellBlock]) -> tuple[Floats, Ints, list[Floats]]:

@@ -1,6 +1,7 @@
 """Store a comparison in ``mdata.uns`` as long, flat tables, and read it back."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ def find_comparison(mdata: MuData, key: str | None) -> Mapping[str, Any]:
     return checked_version(mdata.uns[keys[-1] if key is None else key])
 
 
+def order_of(names: pd.Index) -> str:
+    """Digest names in their order."""
+    return blake2b("\n".join(names.tolist()).encode(), digest_size=16).hexdigest()
+
+
 def pack(comparison: Comparison) -> dict[str, Any]:
     """Turn a comparison into what HDF5 and zarr can hold. Names are values, never keys."""
     design, ranking, markers = comparison.design, comparison.ranking, comparison.markers
@@ -43,7 +49,7 @@ def pack(comparison: Comparison) -> dict[str, Any]:
     return {
         "format_version": FORMAT_VERSION,
         "parameters": storable_parameters(comparison.parameters),
-        **{name: getattr(comparison, name) for name in ("zeros", "fingerprint", "seed", "temperature")},
+        **{name: getattr(comparison, name) for name in ("zeros", "fingerprint", "cell_order", "seed", "temperature")},
         **({} if comparison.cell_size is None else {"cell_size": comparison.cell_size}),
         "can_rank": ranking.can_rank,
         "is_clear": ranking.is_clear,
@@ -100,6 +106,7 @@ def unpack(stored: Mapping[str, Any]) -> Comparison:
         zeros=stored["zeros"],
         zero_grid=pd.DataFrame(grid["z"].to_numpy().reshape(len(groups), -1), groups, list(grid["among"].unique())),
         fingerprint=stored["fingerprint"],
+        cell_order=stored["cell_order"],
         templates=having("template"),
         candidates=having("candidate"),
         ranking=Ranking(

@@ -95,7 +95,7 @@ def mixtures(
     means = subtypes.to_numpy()
     shares = np.concatenate([rng.dirichlet(eta * mean, n_samples) for mean in means])
     drawn = np.diff(np.rint(shares.cumsum(axis=1) * n_cells).astype(int), prepend=0)
-    counts = _mix(*reference.sample_cells(POOL_PER_TYPE, rng)[::2], drawn, rng)
+    counts = mix(*reference.sample_cells(POOL_PER_TYPE, rng)[::2], drawn, rng)
     if delta > 0:
         markers = select_markers(reference, labels.names, np.ones(len(var), bool))
         is_minor = (means < means.max(axis=1, keepdims=True))[:, [labels.names.index(name) for name in markers.names]]
@@ -131,7 +131,7 @@ def _paper_subtypes(types: list[str]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(means, orient="index", columns=types)
 
 
-def _mix(pool: sparse.csr_array, pool_types: Ints, drawn: Ints, rng: np.random.Generator) -> Floats:
+def mix(pool: sparse.csr_array, pool_types: Ints, drawn: Ints, rng: np.random.Generator) -> Floats:
     """Sum so many random cells of each type for each sample."""
     samples, cells = [], []
     for k, numbers in enumerate(drawn.T):

@@ -16,7 +16,7 @@ from backdecon._messages import listed
 from backdecon._types import Bools, Ints, Labels, Seed
 from backdecon.pp import combine
 
-from ._mixtures import POOL_PER_TYPE, _mix
+from ._mixtures import POOL_PER_TYPE, mix
 
 _SPLITS_TRIED = 200
 
@@ -89,6 +89,7 @@ def pseudobulk(
     cells, var = read_all_cells(adata, layer)
     if not cells.are_counts:
         raise ValueError(f"Mixing needs raw counts, and {cells.storage.slot} is normalised. Name them with `layer=`.")
+    cells.totals()  # names any cell that is faulty, by its place among all
     donors = None if donor_key is None else read_labels(adata.obs, donor_key, argument="donor_key")
     sides = _split_cells(types, is_left_out, rng) if donors is None else _split_donors(types, donors, is_left_out, rng)
     kept, held = (_at_most(side, types, rng) for side in sides)
@@ -100,7 +101,7 @@ def pseudobulk(
     groups = origin * len(types.names) + types.codes[held]
     by_group = _by_group(drawn, sample_donor, groups, len(held_donors), rng)
     pool, is_foreign = cells.take(held)[0], np.tile(is_left_out, len(held_donors))
-    known, foreign = (_mix(pool, groups, by_group * part, rng) for part in (~is_foreign, is_foreign))
+    known, foreign = (mix(pool, groups, by_group * part, rng) for part in (~is_foreign, is_foreign))
 
     factors = rng.lognormal(0, platform, len(var)) * rng.lognormal(0, variation, known.shape)
     expected = (known + foreign) * factors

@@ -142,9 +142,7 @@ def colors(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bulk_mo
     ----------
     %(mdata)s
     %(key)s
-    sc_mod
-        The modality that holds the cells.
-    %(bulk_mod)s
+    %(modalities)s
 
     Returns
     -------

@@ -9,13 +9,12 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._comparison import BASELINE
 from backdecon._docs import documented
-from backdecon.get._samples import comparison_key
 
-from ._figure import Palette, Save, axes, check_choice, colours, finish, literal
-from ._heatmap import colour_bar, heatmap, heatmap_margins, heatmap_size, swatches
-from ._panel_grid import text_height, wrapped
+from ._comparison import comparison_colours, scored_row
+from ._figure import Palette, Save, finish, literal
+from ._heatmap import heatmap_figure, swatches
+from ._layout import wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +47,8 @@ def assignments(
     table
         ``"reference"`` or ``"signature"``. By default the one that ranks the model first.
     %(modalities)s
-    %(figure)s
+    %(palette)s
+    %(axes)s
 
     Returns
     -------
@@ -72,27 +72,13 @@ def assignments(
 
     share = f"\n{row['accuracy']:.0%} of {len(cells):,} as labelled" if is_labelled else f"\n{len(cells):,} cells"
     title = f"{wrapped(row['model'])}\n{literal(row['table'])} table{share}"
-    size = heatmap_size(shares, len(f"{counts.max():,}"))
-    margins = heatmap_margins(shares, size[0])
-    drawn = axes(ax, size[0] + margins[0], size[1] + margins[1] + text_height([title]) - 0.2)
     texts = np.array([[f"{count:,}" if count else "" for count in own] for own in counts])
-    colour_bar(drawn, heatmap(drawn, shares, size[0], texts, cmap="Blues", vmin=0, vmax=1), "Share of the row")
+    drawn = heatmap_figure(ax, shares, texts, title, "Share of the row", cmap="Blues", vmin=0, vmax=1)
     types = list(dict.fromkeys([*(shares.index if is_labelled else []), *shares.columns]))
-    stored = get.colors(mdata, comparison_key(mdata, key), sc_mod=sc_mod, bulk_mod=bulk_mod)
-    colour = dict(zip(types, colours(types, palette, stored), strict=True))
+    colour = comparison_colours(mdata, key, types, palette, sc_mod, bulk_mod)
     swatches(drawn, "x", [colour[name] for name in shares.columns])
     if is_labelled:
         swatches(drawn, "y", [colour[name] for name in shares.index])
     drawn.set(xlabel="Assigned type", ylabel="Labelled type" if is_labelled else "Subtype")
-    drawn.set_title(title, size="medium")
     finish(drawn, ax, show, save)
     return drawn
-
-
-def scored_row(scores: pd.DataFrame, model: str | None, table: str | None) -> pd.Series:
-    """Return the best row of the scores that has this model and this table."""
-    rows = scores[scores["method"] != BASELINE]
-    for name, value in {"model": model, "table": table}.items():
-        check_choice(name, value, [None, *rows[name].unique()])
-        rows = rows if value is None else rows[rows[name] == value]
-    return rows.iloc[0]

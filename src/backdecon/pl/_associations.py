@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,19 +12,15 @@ from backdecon._docs import documented
 from backdecon._outcomes.clinical import read_numbers
 from backdecon._outcomes.differences import Design
 from backdecon._outcomes.fractions import is_constant
-from backdecon._types import Floats
 from backdecon.get._cohort import cohort_behind
 
+from ._box import MOST_BOXES, MOST_POINTS, box
 from ._figure import Palette, Save, colours, finish, literal, side_legend, text_width
+from ._layout import PANEL_INCHES, Panels, panel_grid, text_height, wrapped
 from ._outcome_labels import margin_labels, p_text, type_colours
-from ._panel_grid import PANEL_INCHES, panel_grid, text_height, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-MOST_POINTS = 60
-"""Larger groups are drawn as boxes with their outliers only."""
-MOST_BOXES = 1000
 
 
 @documented
@@ -34,7 +29,7 @@ def trait_regression(
     table: pd.DataFrame,
     *,
     palette: Palette = None,
-    ax: Axes | Sequence[Axes] | None = None,
+    ax: Panels = None,
     show: bool | None = None,
     save: Save = None,
 ) -> list[Axes]:
@@ -45,11 +40,12 @@ def trait_regression(
     %(mdata)s
     table
         What :func:`backdecon.tl.trait_regression` returned. Sort it or select rows to choose what is drawn.
-    %(figure)s
+    %(palette)s
+    %(panels)s
 
     Returns
     -------
-    The axes, one per row of the table. To draw on your own, pass as many as `ax`.
+    The axes, one per row of the table.
 
     Examples
     --------
@@ -67,7 +63,7 @@ def trait_regression(
     label = wrapped(table.attrs["trait"])
     n_columns = len(names) if len(names) <= 5 else min(6, int(np.ceil(np.sqrt(len(names)))))
     panels = panel_grid(
-        ax, len(names), n_columns, PANEL_INCHES, PANEL_INCHES + text_height(titles), text_height([label])
+        ax, len(names), n_columns, (PANEL_INCHES, PANEL_INCHES + text_height(titles)), (text_height([label]), 0)
     )
     colour = type_colours(mdata, cohort, names, palette)
     for k, (panel, row) in enumerate(zip(panels, table.itertuples(), strict=True)):
@@ -83,7 +79,7 @@ def trait_regression(
         panel.locator_params(axis="x", nbins=3)
         panel.set_title(titles[k], fontsize="medium")
         panel.set(xlabel="Fraction", ylabel=label if ax is not None or k % n_columns == 0 else "")
-    finish(panels[0], None if ax is None else panels[0], show, save)
+    finish(panels[0], ax, show, save)
     return panels
 
 
@@ -93,7 +89,7 @@ def differences(
     table: pd.DataFrame,
     *,
     palette: Palette = None,
-    ax: Axes | Sequence[Axes] | None = None,
+    ax: Panels = None,
     show: bool | None = None,
     save: Save = None,
 ) -> list[Axes]:
@@ -108,16 +104,11 @@ def differences(
         What :func:`backdecon.tl.differences` returned. Sort it or select rows to choose what is drawn.
     palette
         Colours of the groups: a list, a dict or the name of a colour map.
-    ax
-        Axes to draw on.
-    show
-        Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
-    save
-        A file to save the figure in.
+    %(panels)s
 
     Returns
     -------
-    The axes, one per stratum. To draw on your own, pass as many as `ax`.
+    The axes, one per stratum.
 
     Examples
     --------
@@ -143,7 +134,7 @@ def differences(
     n_columns, pitch = min(len(strata), 4), len(groups) + 0.7
     height = max(0.9 + 0.18 * pitch * len(types), 0.8 + 0.25 * len(groups)) + text_height(titles)
     margins = text_width(types) + text_width([*groups, table.attrs["design"]["groupby"]]) + 1
-    panels = panel_grid(ax, len(strata), n_columns, PANEL_INCHES + 1.2, height, margins)
+    panels = panel_grid(ax, len(strata), n_columns, (PANEL_INCHES + 1.2, height), (margins, 0))
     label = "Fraction (compositional test)" if table.attrs["compositional"] else "Fraction"
     right = 1.03 * max(cohort.fractions[types].to_numpy().max(), 0.01)
     for k, (panel, stratum) in enumerate(zip(panels, strata, strict=True)):
@@ -152,11 +143,11 @@ def differences(
         heights = tops + rows["group"].map(groups.index).to_numpy()
         compared = np.unique(np.concatenate([design.rows(stratum, group)[1] for group in rows["group"].unique()]))
         for name in rows["type"].unique():
-            _box(panel, cohort.fractions[name].to_numpy()[compared], pitch * types.index(name), colour[groups[0]])
+            box(panel, cohort.fractions[name].to_numpy()[compared], pitch * types.index(name), colour[groups[0]])
         for row, top, y in zip(rows.itertuples(), tops, heights, strict=True):
             fraction = cohort.fractions[row.type].to_numpy()
             own, reference = (fraction[samples] for samples in design.rows(stratum, row.group))
-            _box(panel, own, y, colour[row.group])
+            box(panel, own, y, colour[row.group])
             if design.subjects is not None and len(groups) == 2 and 0 < len(own) <= MOST_POINTS:
                 panel.plot([reference, own], [top, y], color="grey", linewidth=0.4, zorder=1)
         margin_labels(panel, heights, rows["p_adjusted"])
@@ -169,29 +160,8 @@ def differences(
     handles = [Patch(color=colour[group], alpha=0.6) for group in groups]
     side_legend(last, handles, groups, table.attrs["design"]["groupby"])
     _clear_margin(last)
-    finish(panels[0], None if ax is None else panels[0], show, save)
+    finish(panels[0], ax, show, save)
     return panels
-
-
-def _box(ax: Axes, values: Floats, y: float, colour: str) -> None:
-    if values.size:
-        is_small = values.size <= MOST_POINTS
-        ax.boxplot(
-            values,
-            positions=[y],
-            widths=0.75,
-            orientation="horizontal",
-            manage_ticks=False,
-            patch_artist=True,
-            showcaps=False,
-            showfliers=not is_small,
-            boxprops={"facecolor": (colour, 0.5), "edgecolor": colour},
-            whiskerprops={"color": colour},
-            medianprops={"color": "black"},
-            flierprops={"marker": ".", "markersize": 2, "markeredgecolor": colour},
-        )
-        if is_small:
-            ax.scatter(values, np.full(values.size, y), s=7, color=colour, linewidths=0, zorder=3)
 
 
 def _clear_margin(ax: Axes) -> None:

@@ -47,10 +47,9 @@ def evaluation(
         As in :func:`backdecon.get.against_truth`.
     key
         The key of a stored result, by default the latest, or a table of samples x types.
-    sc_mod
-        The modality that holds the cells.
-    %(bulk_mod)s
-    %(figure)s
+    %(modalities)s
+    %(palette)s
+    %(axes)s
 
     Returns
     -------

@@ -27,7 +27,7 @@ def axes(ax: Axes | None, width: float, height: float) -> Axes:
     return plt.subplots(figsize=(width, height), layout="constrained")[1] if ax is None else ax
 
 
-def finish(drawn: Axes, given: Axes | None, show: bool | None, save: Save) -> None:
+def finish(drawn: Axes, given: object, show: bool | None, save: Save) -> None:
     """Save and show the figure as asked; without a wish, as scanpy would."""
     import matplotlib.pyplot as plt
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import pandas as pd
 
-from ._figure import literal, text_width
-from ._layout import INCHES_PER_NAME, inches_below, is_crowded
+from ._figure import axes, literal, text_width
+from ._layout import INCHES_PER_NAME, inches_below, is_crowded, text_height
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -51,13 +51,25 @@ def heatmap(ax: Axes, table: pd.DataFrame, width: float, texts: np.ndarray | Non
     return image
 
 
-def colour_bar(ax: Axes, image: AxesImage, label: str, **options: Any) -> None:
-    """Put a colour bar of a fixed size beside the axes' top right corner."""
+def heatmap_figure(
+    given: Axes | None, table: pd.DataFrame, texts: np.ndarray, title: str, label: str, **scale: Any
+) -> Axes:
+    """Draw a table with its title and its colour bar, on a figure that fits them."""
+    width, height = heatmap_size(table, max(map(len, texts.ravel())))
+    margins = heatmap_margins(table, width)
+    ax = axes(given, width + margins[0], height + margins[1] + text_height([title]) - 0.2)
+    colour_bar(ax, heatmap(ax, table, width, texts, **scale), label)
+    ax.set_title(title, size="medium")
+    return ax
+
+
+def colour_bar(ax: Axes, image: AxesImage, label: str, *, at_bottom: bool = False) -> None:
+    """Put a colour bar of a fixed size to the right of the axes."""
     from matplotlib.transforms import ScaledTranslation
 
     figure: Any = ax.get_figure(root=True)
-    corner = figure.dpi_scale_trans + ScaledTranslation(1, 1, ax.transAxes)
-    bar = figure.colorbar(image, cax=ax.inset_axes((0.12, -1.5, 0.13, 1.5), transform=corner), **options)
+    corner = figure.dpi_scale_trans + ScaledTranslation(1, 0 if at_bottom else 1, ax.transAxes)  # type: ignore[arg-type]
+    bar = figure.colorbar(image, cax=ax.inset_axes((0.12, 0 if at_bottom else -1.5, 0.13, 1.5), transform=corner))
     bar.set_label(label, size="small")
     bar.ax.tick_params(labelsize="small")
 
@@ -68,15 +80,16 @@ def swatches(ax: Axes, axis: Literal["x", "y"], colours: Sequence[str]) -> None:
 
     places, edge, away = np.arange(len(colours)), np.zeros(len(colours)), -SWATCH_POINTS / 2 - 2
     along = ax.get_xaxis_transform() if axis == "x" else ax.get_yaxis_transform()
-    shift = (0, away) if axis == "x" else (away, 0)
+    x, y, right, up = (places, edge, 0.0, away) if axis == "x" else (edge, places, away, 0.0)
     ax.set_autoscale_on(False)
     ax.scatter(
-        *((places, edge) if axis == "x" else (edge, places)),
+        x,
+        y,
         s=SWATCH_POINTS**2,
         c=colours,
         marker="s",
         linewidths=0,
-        transform=offset_copy(along, ax.get_figure(root=True), *shift, units="points"),
+        transform=offset_copy(along, ax.get_figure(root=True), right, up, units="points"),
         clip_on=False,
     )
     ax.tick_params(axis=axis, pad=SWATCH_POINTS + 5)

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from backdecon._types import Floats, Ints
 
-from ._figure import literal, text_width
+from ._figure import INCHES_PER_CHARACTER, literal, text_width
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Panels: TypeAlias = "Axes | Sequence[Axes] | None"
 
+PANEL_INCHES = 2.4
+INCHES_PER_LINE = 0.17
 INCHES_PER_NAME = 0.2
 """What a line of text needs across its direction."""
 
@@ -42,13 +45,30 @@ def panels(
     return [figure.add_subplot(grid[k]) for k in range(n)]
 
 
+def panel_grid(
+    given: Panels, n: int, n_columns: int, size: tuple[float, float], margins: tuple[float, float]
+) -> list[Axes]:
+    """Return `n` equal panels in rows of this length."""
+    return panels(given, [size[0]] * n_columns, [size[1]] * -(-n // n_columns), margins, n)
+
+
 def wrapped_panels(
     given: Panels, n: int, size: tuple[float, float], margins: tuple[float, float], most_inches: float = 14
 ) -> tuple[list[Axes], int]:
     """Return `n` equal panels in rows of about equal length, and that length."""
     n_rows = -(-n // max(int(most_inches / size[0]), 1))
     n_columns = -(-n // n_rows)
-    return panels(given, [size[0]] * n_columns, [size[1]] * n_rows, margins, n), n_columns
+    return panel_grid(given, n, n_columns, size, margins), n_columns
+
+
+def wrapped(text: str) -> str:
+    """Break a name into lines that fit a panel."""
+    return literal(textwrap.fill(str(text), int(0.85 * PANEL_INCHES / INCHES_PER_CHARACTER)))
+
+
+def text_height(texts: Sequence[str]) -> float:
+    """Estimate the inches that the text with the most lines needs."""
+    return INCHES_PER_LINE * max(text.count("\n") + 1 for text in texts)
 
 
 def inches_below(names: Sequence[object], pitch: float) -> float:
@@ -85,8 +105,20 @@ class Runs(NamedTuple):
         """Where each item begins."""
         return np.repeat(self.starts - (self.sizes.cumsum() - self.sizes), self.sizes) + np.arange(self.sizes.sum())
 
-    def name(self, ax: Axes, names: Sequence[object]) -> None:
-        """Write each group's name at its middle, along the x-axis."""
-        rotation = 90 if is_crowded(names, self.pitch) else 0
-        ax.set_xticks(self.starts + self.sizes / 2, [literal(name) for name in names], rotation=rotation)
-        ax.tick_params(axis="x", length=0)
+    @property
+    def edges(self) -> Floats:
+        """The borders of the items, and of the gaps between the groups."""
+        return np.concatenate(
+            [start + np.arange(size + 1) for start, size in zip(self.starts, self.sizes, strict=True)]
+        )
+
+    def with_gaps(self, values: np.ndarray, axis: int, blank: float = np.nan) -> np.ndarray:
+        """Insert a blank between the groups of an image, so that it fits `edges`."""
+        return np.insert(values, self.sizes.cumsum()[:-1], blank, axis=axis)
+
+    def name(self, ax: Axes, names: Sequence[object], axis: Literal["x", "y"] = "x") -> None:
+        """Write each group's name at its middle."""
+        rotation = 90 if axis == "x" and is_crowded(names, self.pitch) else 0
+        own = ax.xaxis if axis == "x" else ax.yaxis
+        own.set_ticks(self.starts + self.sizes / 2, [literal(name) for name in names], rotation=rotation)
+        own.set_tick_params(length=0)

@@ -13,7 +13,7 @@ from backdecon._docs import documented
 from backdecon._types import Ints, Labels
 from backdecon.get._samples import result_title, sample_groups
 
-from ._associations import MOST_BOXES, _box
+from ._box import MOST_BOXES, box
 from ._figure import (
     LEGEND_ROWS,
     Palette,
@@ -26,8 +26,17 @@ from ._figure import (
     side_legend,
     text_width,
 )
-from ._layout import INCHES_PER_NAME, Panels, Runs, inches_below, panels, wrapped_panels
-from ._panel_grid import PANEL_INCHES, text_height, wrapped
+from ._layout import (
+    INCHES_PER_NAME,
+    PANEL_INCHES,
+    Panels,
+    Runs,
+    inches_below,
+    panels,
+    text_height,
+    wrapped,
+    wrapped_panels,
+)
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -114,7 +123,7 @@ def proportions(
         drawn = _intervals(ax, cohort, lower, get.proportions(mdata, key, bound="upper", bulk_mod=bulk_mod))
     if ax is None:
         drawn[0].figure.suptitle(literal(title), wrap=True)
-    finish(drawn[0], None if ax is None else drawn[0], show, save)
+    finish(drawn[0], ax, show, save)
     return drawn[0] if kind == "bars" else drawn
 
 
@@ -192,7 +201,7 @@ def _boxes(given: Panels, cohort: _Cohort) -> list[Axes]:
     types = list(cohort.fractions)
     (ax,) = panels(given, [4], [0.28 * len(types)], (text_width(types) + 0.3, 1.1))
     for y, name in enumerate(types):
-        _box(ax, cohort.fractions[name].dropna().to_numpy(), y, cohort.colours[y])
+        box(ax, cohort.fractions[name].dropna().to_numpy(), y, cohort.colours[y])
     _box_axes(ax, types, cohort.label, is_named=True)
     return [ax]
 
@@ -206,7 +215,7 @@ def _boxes_by_group(given: Panels, cohort: _Cohort) -> list[Axes]:
     drawn, n_columns = wrapped_panels(given, len(titles), size, (text_width(groups.names) + 0.2, 0.4), most_inches=15)
     for k, (ax, name) in enumerate(zip(drawn, fractions, strict=True)):
         for y, values in fractions[name].groupby(groups.codes):
-            _box(ax, values.dropna().to_numpy(), y, cohort.colours[k])
+            box(ax, values.dropna().to_numpy(), y, cohort.colours[k])
         _box_axes(ax, groups.names, cohort.label, is_named=k % n_columns == 0 or np.size(given) > 1)  # type: ignore[arg-type]
         ax.set_title(titles[k], size="medium")
     return drawn
@@ -215,5 +224,6 @@ def _boxes_by_group(given: Panels, cohort: _Cohort) -> list[Axes]:
 def _box_axes(ax: Axes, names: list[str], label: str, is_named: bool) -> None:
     right = max(ax.dataLim.x1, 0.01)
     ax.set(xlim=(-0.03 * right, 1.05 * right), ylim=(len(names) - 0.4, -0.6), xlabel=label)
-    ax.set_yticks(*((range(len(names)), [literal(name) for name in names]) if is_named else ([],)))
+    shown = names if is_named else []
+    ax.set_yticks(range(len(shown)), [literal(name) for name in shown])
     ax.locator_params(axis="x", nbins=4)

@@ -91,7 +91,7 @@ def scores(
         for panel in (ranking, explained, lost):
             _stripe(panel, len(rows))
     _head(drawn[0], verdict, can_rank)
-    finish(drawn[0], None if ax is None else drawn[0], show, save)
+    finish(drawn[0], ax, show, save)
     return drawn
 
 

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 POINTS_PER_ROW = 13
 
 
+@documented
 def kaplan_meier(
     survival: Survival, *, palette: Palette = None, ax: Axes | None = None, show: bool | None = None, save: Save = None
 ) -> Axes:
@@ -32,12 +33,7 @@ def kaplan_meier(
         What :func:`backdecon.tl.kaplan_meier` returned.
     palette
         Colours of the clusters: a list, a dict or the name of a colour map.
-    ax
-        Axes to draw on.
-    show
-        Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
-    save
-        A file to save the figure in.
+    %(axes)s
 
     Returns
     -------
@@ -96,7 +92,8 @@ def cox(
     %(mdata)s
     table
         What :func:`backdecon.tl.cox` returned. Sort it or select rows to choose what is drawn.
-    %(figure)s
+    %(palette)s
+    %(axes)s
 
     Returns
     -------

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pandas as pd
 
+from backdecon._docs import documented
 from backdecon._model.clusters import REAL, ClusterComparison
 
-from ._figure import LEGEND_ROWS, Palette, Save, colours, finish, legend_width, side_legend
-from ._panel_grid import PANEL_INCHES, panel_grid, text_height, wrapped
+from ._figure import LEGEND_ROWS, Palette, Save, check_choice, colours, finish, legend_width, side_legend
+from ._layout import PANEL_INCHES, Panels, panel_grid, text_height, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -23,13 +23,14 @@ AXIS_NAMES = {"pca": "Real cells' PC", "tsne": "t-SNE"}
 LEGEND_TITLES = {"subtype": "Subtype", "cell_type": "Cell type"}
 
 
+@documented
 def virtual_cells(
     clusters: ClusterComparison,
     *,
     kind: Literal["embedding", "confusion"] = "embedding",
     color: Literal["subtype", "cell_type"] = "subtype",
     palette: Palette = None,
-    ax: Axes | Sequence[Axes] | None = None,
+    ax: Panels = None,
     show: bool | None = None,
     save: Save = None,
 ) -> list[Axes]:
@@ -45,16 +46,11 @@ def virtual_cells(
         What the colours stand for. Real cells without a type are grey.
     palette
         A list, a dict or the name of a colour map. By default the colours that scanpy uses.
-    ax
-        Axes to draw on.
-    show
-        Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
-    save
-        A file to save the figure in.
+    %(panels)s
 
     Returns
     -------
-    The axes: the real cells', then one per model. To draw on your own, pass as many as `ax`.
+    The axes: the real cells', then one per model.
 
     Examples
     --------
@@ -68,23 +64,23 @@ def virtual_cells(
 
     if not isinstance(clusters, ClusterComparison):
         raise TypeError(f"Pass what `bd.tl.compare_clusters` returned, found {type(clusters).__name__}.")
-    if kind not in ("embedding", "confusion"):
-        raise ValueError(f"`kind` must be 'embedding' or 'confusion', found {kind!r}.")
-    if color not in LEGEND_TITLES:
-        raise ValueError(f"`color` must be 'subtype' or 'cell_type', found {color!r}.")
+    check_choice("kind", kind, ["embedding", "confusion"])
+    check_choice("color", color, list(LEGEND_TITLES))
     cells, names = clusters.cells, clusters.cells[color].cat.categories.tolist()
     colour = [*colours(names, palette, cells.attrs["colors"].get(color)), UNLABELLED]  # a missing label's code is -1
     titles = [_title(row, color) for _, row in clusters.scores.iterrows()]
     n_columns = min(len(titles), MOST_COLUMNS)
     legend_height = INCHES_PER_LEGEND_ROW * (min(len(names), LEGEND_ROWS) + 2)
     height = max(PANEL_INCHES + 0.2, legend_height) + text_height(titles)
-    panels = panel_grid(ax, len(titles), n_columns, PANEL_INCHES + 0.4, height, legend_width([*names, "Cell type"]))
+    panels = panel_grid(
+        ax, len(titles), n_columns, (PANEL_INCHES + 0.4, height), (legend_width([*names, "Cell type"]), 0)
+    )
     for panel, model, title in zip(panels, clusters.scores["model"], titles, strict=True):
         (_points if kind == "embedding" else _bars)(panel, cells, model, color, colour)
         panel.set_title(title, fontsize="medium")
     handles = [Patch(color=own) for own in colour[:-1]]
     side_legend(panels[n_columns - 1 if ax is None else -1], handles, names, LEGEND_TITLES[color])
-    finish(panels[0], None if ax is None else panels[0], show, save)
+    finish(panels[0], ax, show, save)
     return panels
 
 

@@ -54,9 +54,7 @@ def calibrate(
         With `fair_cells`, the columns of ``.obs`` that tell which samples each cell stands for. By default all.
     key_added
         The key of the new result. By default ``"<key>_calibrated"``.
-    sc_mod
-        The modality that holds the cells.
-    %(bulk_mod)s
+    %(modalities)s
 
     Returns
     -------

@@ -41,9 +41,7 @@ def fit_report(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bul
     ----------
     %(mdata)s
     %(key)s
-    sc_mod
-        The modality that holds the cells.
-    %(bulk_mod)s
+    %(modalities)s
 
     Returns
     -------

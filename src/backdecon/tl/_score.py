@@ -11,7 +11,7 @@ from mudata import MuData
 from backdecon._comparison import Candidate, Comparison
 from backdecon._data.comparisons import comparison_keys, find_comparison, pack, unpack
 from backdecon._data.gene_groups import Markers, find_genes, given_groups
-from backdecon._data.inputs import Inputs, checked_signature, read_inputs, read_types
+from backdecon._data.inputs import checked_signature, read_inputs, read_types
 from backdecon._data.labels import as_text, read_labels
 from backdecon._data.slots import check_name, check_writable, storable_parameters, write
 from backdecon._data.subtypes import SubtypeKey
@@ -20,14 +20,14 @@ from backdecon._docs import documented
 from backdecon._estimate import Estimate, Fraction
 from backdecon._messages import listed, logger
 from backdecon._methods.fractions import convert
-from backdecon._types import Floats, GeneGroups, Seed
+from backdecon._types import Floats, Seed
 from backdecon.get._summary import describe
 
 from ._basis import draw_seed
 from ._labelled import train
 from ._lineup import check_model_names
 from ._linking import SubtypeMap, read_link
-from ._trial import Trial, hold_out, open_trial
+from ._trial import Trial, hold_out, reopen
 
 EXTERNAL = "external"
 
@@ -123,7 +123,7 @@ def score(
     if stored is not None:
         if taken := [c.model for c in stored.candidates if c.model in results and c.method != EXTERNAL]:
             raise ValueError(f"The comparison ran {listed(taken)} itself. Give your result another `name`.")
-        trial = _reopen(inputs, stored, key)
+        trial = reopen(inputs, stored, key)
         kept = [candidate for candidate in stored.candidates if candidate.model not in results]
         candidates = kept + added(trial, stored.templates, stored.cell_size)
         ranking = trial.compare(stored.design, candidates, stored.seed, templates=stored.templates).ranking
@@ -152,24 +152,6 @@ def _check_same_setup(key: str, stored: Comparison, setup: Mapping[str, Any]) ->
             f"The comparison {key!r} was made with other {listed(changed)}, and scores compare only within one set-up. "
             "Leave those out to add to it, or pass a new `key`."
         )
-
-
-def _reopen(inputs: Inputs, stored: Comparison, key: str) -> Trial:
-    """Bin the cells again, and make sure that they and the bulk are what the comparison saw."""
-    genes, design = find_genes(inputs, stored.markers.index), stored.design
-    if (
-        genes.min() >= 0
-        and inputs.cells.n_cells == len(design.held_out)
-        and inputs.bulk.obs_names.equals(stored.samples)
-    ):
-        markers = GeneGroups(genes, stored.markers.cat.codes.to_numpy(int), list(stored.markers.cat.categories))
-        trial = open_trial(inputs, markers, inputs.cells.select(genes), design.types or design.subtypes, stored.zeros)
-        if trial.fingerprint == stored.fingerprint:
-            return trial
-    raise ValueError(
-        f"The cells, genes or samples have changed since the comparison {key!r} was made, so new scores could not be "
-        "compared with its own. Run `bd.tl.backward` again."
-    )
 
 
 def _template(templates: list[Candidate], hypothesis: str | None, *, has_signature: bool) -> Candidate | None:

@@ -9,6 +9,8 @@ import pandas as pd
 
 from backdecon._comparison import BASELINE, Candidate, Comparison, Design, Zeros
 from backdecon._data.cells import Cells
+from backdecon._data.comparisons import order_of
+from backdecon._data.gene_groups import find_genes
 from backdecon._data.inputs import Inputs
 from backdecon._estimate import Estimate
 from backdecon._messages import logger
@@ -88,6 +90,7 @@ class Trial:
 
     def compare(self, design: Design, candidates: list[Candidate], seed: int, **details: Any) -> Comparison:
         """Rank the candidates."""
+        assert self.inputs.sc is not None
         groups = pd.Categorical.from_codes(self.markers.codes, self.markers.names)
         return Comparison(
             design=design,
@@ -96,6 +99,7 @@ class Trial:
             zeros=self.zeros,
             zero_grid=self.zero_grid,
             fingerprint=self.fingerprint,
+            cell_order=order_of(self.inputs.sc.obs_names),
             candidates=candidates,
             ranking=rank(candidates, self.evidence, design, np.random.default_rng(seed)),
             seed=seed,
@@ -115,6 +119,24 @@ def open_trial(inputs: Inputs, markers: GeneGroups, cells: Cells, classes: Label
     evidence: Evidence = bin_non_zeros(cells, markers) if zeros == "dropout" else counts
     grid = pd.DataFrame(z_scores, markers.names, classes.names)
     return Trial(inputs, markers, cells, inputs.units["tpm"].per_million(markers.genes), counts, zeros, grid, evidence)
+
+
+def reopen(inputs: Inputs, stored: Comparison, key: str) -> Trial:
+    """Bin the cells again, and make sure that they and the bulk are what the comparison saw."""
+    genes, design = find_genes(inputs, stored.markers.index), stored.design
+    if (
+        genes.min() >= 0
+        and inputs.cells.n_cells == len(design.held_out)
+        and inputs.bulk.obs_names.equals(stored.samples)
+    ):
+        markers = GeneGroups(genes, stored.markers.cat.codes.to_numpy(int), list(stored.markers.cat.categories))
+        trial = open_trial(inputs, markers, inputs.cells.select(genes), design.types or design.subtypes, stored.zeros)
+        if trial.fingerprint == stored.fingerprint:
+            return trial
+    raise ValueError(
+        f"The cells, genes or samples have changed since the comparison {key!r} was made, so new scores could not be "
+        "compared with its own. Run `bd.tl.backward` again."
+    )
 
 
 def hold_out(types: Ints, subtypes: Ints, donors: Labels | None, seed: int) -> Bools:

@@ -117,11 +117,14 @@ def _build(name: str, hypothesis: str | pd.DataFrame, grid: Grid) -> Hypothesis:
 
 
 def _group_scores(trial: Trial) -> Floats:
-    """Return cells x groups: the mean over a group's genes of the cell's share, relative to that of all cells."""
+    """Return cells x groups: the mean over a group's genes of the cell's level, relative to that of all cells."""
     (sums, _, totals), markers = trial.cells.totals(), trial.markers
     weights = np.zeros((len(sums), len(markers.names)))
     weights[np.arange(len(sums)), markers.codes] = totals.sum() / np.maximum(sums, 1e-12) / markers.sizes[markers.codes]
-    return trial.cells.project(partial(_weighted, weights)) / np.maximum(totals, 1e-12)[:, None]
+    projected = trial.cells.project(partial(_weighted, np.column_stack([weights, np.ones(len(sums))])))
+    # Against the total, one group's rise would lower all others. So the other genes are the measure, if they can be.
+    sizes = totals - projected[:, -1] * (sums.sum() < totals.sum() / 2)
+    return projected[:, :-1] / np.maximum(sizes, 0.1 * totals + 1e-12)[:, None]
 
 
 def _weighted(weights: Floats, counts: sparse.csr_array) -> Floats:

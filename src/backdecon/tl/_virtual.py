@@ -27,7 +27,7 @@ from backdecon._types import Floats, Ints, Labels, Seed
 from backdecon.get._model import find_candidate
 
 from ._basis import draw_seed
-from ._score import _reopen
+from ._trial import reopen
 
 Table = Literal["reference", "signature"]
 
@@ -62,9 +62,7 @@ def sample_cells(
         Which of the model's tables to draw from. By default its first in :func:`backdecon.get.scores`.
     n_cells
         A total, which is divided among the subtypes as the real cells are, or a dict of subtype to number.
-    sc_mod
-        The modality that holds the cells.
-    %(bulk_mod)s
+    %(modalities)s
     %(rng)s
 
     Returns
@@ -141,9 +139,7 @@ def compare_clusters(
         The number of clusters in each set. By default each set has the number with the best BIC, which may be one.
     embedding
         The coordinates to plot: the real cells' first two principal components, or a t-SNE of each set, which is slow.
-    sc_mod
-        The modality that holds the cells.
-    %(bulk_mod)s
+    %(modalities)s
     %(rng)s
 
     Returns
@@ -246,7 +242,7 @@ def _real_cells(
     layers = {name: comparison.parameters.get(name) for name in ("layer", "bulk_layer")}
     inputs = read_inputs(mdata, **layers, sc_mod=sc_mod, bulk_mod=bulk_mod)
     # Under the paper's zero rule the cells are checked without holding each one's binned non-zeros.
-    cells = _reopen(inputs, replace(comparison, zeros="include"), key or comparison_keys(mdata)[-1]).cells
+    cells = reopen(inputs, replace(comparison, zeros="include"), key or comparison_keys(mdata)[-1]).cells
     return cells, bin_edges(cells, among_non_zeros=comparison.zeros == "dropout")
 
 

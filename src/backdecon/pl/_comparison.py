@@ -1,0 +1,27 @@
+"""What the plots of a comparison's models share."""
+
+import pandas as pd
+from mudata import MuData
+
+from backdecon import get
+from backdecon._comparison import BASELINE
+from backdecon.get._samples import comparison_key
+
+from ._figure import Palette, check_choice, colours
+
+
+def comparison_colours(
+    mdata: MuData, key: str | None, types: list[str], palette: Palette, sc_mod: str, bulk_mod: str
+) -> dict[str, str]:
+    """Give each type the colour that it has in the comparison's other plots."""
+    stored = get.colors(mdata, comparison_key(mdata, key), sc_mod=sc_mod, bulk_mod=bulk_mod)
+    return dict(zip(types, colours(types, palette, stored), strict=True))
+
+
+def scored_row(scores: pd.DataFrame, model: str | None, table: str | None) -> pd.Series:
+    """Return the best row of the scores that has this model and this table."""
+    rows = scores[scores["method"] != BASELINE]
+    for name, value in {"model": model, "table": table}.items():
+        check_choice(name, value, [None, *rows[name].unique()])
+        rows = rows if value is None else rows[rows[name] == value]
+    return rows.iloc[0]
