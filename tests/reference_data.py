@@ -42,4 +42,5 @@ def synthetic_cells():
 
 
 def synthetic_bulk():
-    return ad.AnnData(given("bulk").T.astype(float), obs=given("bulk_meta"))
+    counts = given("bulk").T
+    return ad.AnnData(counts.to_numpy(float, copy=True), given("bulk_meta"), pd.DataFrame(index=counts.columns))

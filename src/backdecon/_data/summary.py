@@ -148,17 +148,18 @@ def _add_moments(
 ) -> None:
     # Cells of one stratum in turn keep its sums in the processor's cache.
     for stratum in range(len(moments)):
-        sums = moments[stratum]
+        sums = moments[stratum].ravel()
         for row in range(len(strata)):
             if strata[row] != stratum or totals[row] == 0:
                 continue
             factor = MILLION / totals[row]
             for i in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-                gene, value = np.uint32(indices[i]), data[i] * factor
-                sums[gene, 0] += value
-                sums[gene, 1] += value * value
-                sums[gene, 2] += 1.0
-                sums[gene, 3] += data[i]
+                at, count = 4 * np.int64(np.uint32(indices[i])), np.float64(data[i])
+                value = count * factor
+                # All four are read before any is written, so that they move as one vector.
+                first, second, detected, total = sums[at], sums[at + 1], sums[at + 2], sums[at + 3]
+                sums[at], sums[at + 1] = first + value, second + value * value
+                sums[at + 2], sums[at + 3] = detected + 1.0, total + count
 
 
 @njit(cache=True, nogil=True)

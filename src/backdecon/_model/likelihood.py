@@ -32,7 +32,8 @@ class Likelihood:
         self.subtypes = subtypes
         self._offset = self.log_likelihood.max(axis=1)
         # Relative to each cell's best type, so that nothing underflows that matters.
-        self._relative = np.exp(np.maximum(self.log_likelihood - self._offset[:, None], -300))
+        self._relative = self.log_likelihood - self._offset[:, None]
+        np.exp(np.maximum(self._relative, -300, out=self._relative), out=self._relative)
         self._by_subtype = np.split(self._relative, np.searchsorted(subtypes, np.arange(1, n_subtypes)))
 
     def marginal(self, composition: Floats) -> Marginal:

@@ -7,7 +7,7 @@ from scipy.special import log_softmax
 from backdecon._types import Floats, Ints
 
 MAX_TEMPERATURE = 1000
-CELLS_FOR_TEMPERATURE = 20_000
+CELLS_PER_STEP = 8192
 
 
 def log_posterior(log_likelihood: Floats, prior: Floats, temperature: float = 1) -> Floats:
@@ -15,10 +15,17 @@ def log_posterior(log_likelihood: Floats, prior: Floats, temperature: float = 1)
     return log_softmax(log_likelihood / temperature + np.log(prior), axis=1)
 
 
+def posterior(log_likelihood: Floats, prior: Floats, temperature: float) -> Floats:
+    """Return cells x types in single precision, with no other array of that size on the way."""
+    probabilities = np.empty(log_likelihood.shape, np.float32)
+    for start in range(0, len(prior), CELLS_PER_STEP):
+        rows = slice(start, start + CELLS_PER_STEP)
+        probabilities[rows] = np.exp(log_posterior(log_likelihood[rows], prior[rows], temperature))
+    return probabilities
+
+
 def fit_temperature(log_likelihood: Floats, prior: Floats, types: Ints) -> float:
     """Return the temperature, at least 1, under which the known types are most probable."""
-    some = slice(None, None, max(1, len(types) // CELLS_FOR_TEMPERATURE))
-    log_likelihood, prior, types = log_likelihood[some], prior[some], types[some]
 
     def loss(log_temperature: float) -> float:
         return -log_posterior(log_likelihood, prior, np.exp(log_temperature))[np.arange(len(types)), types].mean()

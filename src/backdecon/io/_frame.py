@@ -22,6 +22,7 @@ def to_anndata(frame: pd.DataFrame, *, genes_in_rows: bool) -> AnnData:
     """Return samples x genes. Columns of text, annotations of genes and summary rows are set aside."""
     labels, numbers = _split(frame, genes_in_rows=genes_in_rows)
     values = numbers.to_numpy(float, na_value=np.nan) if any(numbers.dtypes != "float32") else numbers.to_numpy()
+    values = np.require(values, requirements="W")  # pandas 3 lends read-only views, which scanpy cannot work on
     others = pd.DataFrame(index=numbers.columns.map(as_text).rename(None))
     obs, var, values = (others, labels, values.T) if genes_in_rows else (labels, others, values)
     is_summary = var.index.str.fullmatch(SUMMARY_ROWS)

@@ -21,7 +21,7 @@ from backdecon._docs import documented
 from backdecon._estimate import Estimate
 from backdecon._messages import listed, logger
 from backdecon._model.hypotheses import make_grid
-from backdecon._model.posterior import cell_priors, log_posterior
+from backdecon._model.posterior import cell_priors, posterior
 from backdecon._model.ranking import scored_composition
 from backdecon._types import Labels, Seed
 from backdecon.get._summary import describe
@@ -208,13 +208,12 @@ def _typed_cells(key: str, trial: Trial, comparison: Comparison, min_posterior: 
     )
     prior = cell_priors(scored_composition(comparison, model), design.subtypes.codes)
     log_likelihood = trial.evidence.explain(model.tables[table], prior).log_likelihood
-    temperature = np.nan_to_num(comparison.temperature, nan=1)
-    posterior = np.exp(log_posterior(log_likelihood, prior, temperature), dtype=np.float32)
-    posterior[~trial.counts.is_filled] = np.nan
-    codes = np.where(posterior.max(axis=1) >= min_posterior, posterior.argmax(axis=1), -1)
+    probabilities = posterior(log_likelihood, prior, np.nan_to_num(comparison.temperature, nan=1))
+    probabilities[~trial.counts.is_filled] = np.nan
+    codes = np.where(probabilities.max(axis=1) >= min_posterior, probabilities.argmax(axis=1), -1)
     return {
         f"obs/{key}_type": pd.Categorical.from_codes(codes, model.types),
-        f"obsm/{key}_posterior": storable_frame(posterior, inputs.sc.obs_names, model.types),
+        f"obsm/{key}_posterior": storable_frame(probabilities, inputs.sc.obs_names, model.types),
     }
 
 

@@ -17,6 +17,8 @@ from ._basis import Basis, Settings, basis_of_cells, estimate, find_markers
 from ._lineup import Entry, Lineup
 from ._trial import Trial, ZeroRule, open_trial
 
+CELLS_FOR_TEMPERATURE = 20_000
+
 
 @dataclass(frozen=True)
 class Training:
@@ -50,6 +52,7 @@ class Training:
     def _temperature(self, comparison: Comparison, reported: Candidate) -> float:
         design = comparison.design
         cells = np.flatnonzero(~design.held_out & (self.types.codes >= 0) & self.trial.counts.is_filled)
+        cells = cells[:: max(1, len(cells) // CELLS_FOR_TEMPERATURE)]
         prior = cell_priors(composition(reported.fractions, design), design.subtypes.codes)[cells]
         explained = self.trial.evidence.take(cells).explain(self.template.tables["reference"], prior)
         return fit_temperature(explained.log_likelihood, prior, self.types.codes[cells])
