@@ -41,7 +41,7 @@ def test_imports_point_one_way(package):
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, backdecon; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"scanpy", "torch", "matplotlib", "sklearn", "statsmodels", "scipy.stats"} & set(loaded)
+    assert not {"scanpy", "torch", "numba", "matplotlib", "sklearn", "statsmodels", "scipy.stats"} & set(loaded)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

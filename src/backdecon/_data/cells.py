@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from numba import njit
 from scipy import sparse
 
 from backdecon._blocks import CellBlock, Sums
+from backdecon._kernels import kernel
 from backdecon._messages import listed, logger
 from backdecon._types import Floats, Ints
 
@@ -193,7 +193,7 @@ def _apply(function: Callable[[sparse.csr_array], Floats], blocks: Iterable[Cell
     return ([function(block.counts) for block in blocks],)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"})
 def _summarise_rows(data: np.ndarray, indptr: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_rows = len(indptr) - 1
     totals, n_detected, n_negative = np.empty(n_rows), np.empty(n_rows, np.int32), np.empty(n_rows, np.int32)
@@ -208,7 +208,7 @@ def _summarise_rows(data: np.ndarray, indptr: np.ndarray) -> tuple[np.ndarray, n
     return totals, n_detected, n_negative
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _select_columns(
     data: np.ndarray, indices: np.ndarray, indptr: np.ndarray, columns: np.ndarray, n_genes: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:

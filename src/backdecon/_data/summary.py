@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 
 from backdecon._blocks import CellBlock
+from backdecon._kernels import kernel
 from backdecon._messages import listed, logger
 from backdecon._reference import CellSample, Pools, Reference
 from backdecon._types import MILLION, Bools, Floats, Ints, Labels
@@ -137,7 +137,7 @@ def _fold(strata: Ints, n_strata: int, poolings: list[_Pooling], n_genes: int, b
     return moments, totals, n_detected, *pooled
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _add_moments(
     moments: np.ndarray,
     strata: np.ndarray,
@@ -162,7 +162,7 @@ def _add_moments(
                 sums[at + 2], sums[at + 3] = detected + 1.0, total + count
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _add_counts(sums: np.ndarray, pools: np.ndarray, data: np.ndarray, indices: np.ndarray, indptr: np.ndarray) -> None:
     for row in range(len(pools)):
         if pools[row] >= 0:

@@ -6,9 +6,9 @@ from functools import partial
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
-from numba import njit
 
 from backdecon._blocks import CellBlock, CellSource
+from backdecon._kernels import kernel
 from backdecon._types import Bools, Floats, GeneGroups, Ints
 
 from .ranks import N_BINS, Edges, bin_edges, bins_of
@@ -91,7 +91,7 @@ def _count(groups: GeneGroups, edges: Edges, blocks: Iterable[CellBlock]) -> tup
     return counted, is_filled
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _add_entries(
     counts: np.ndarray, groups: np.ndarray, bins: np.ndarray, genes: np.ndarray, indptr: np.ndarray
 ) -> None:

@@ -9,9 +9,9 @@ from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from backdecon._blocks import CellBlock, CellSource
+from backdecon._kernels import kernel
 from backdecon._types import Bools, Floats, Ints
 
 N_BINS = 10
@@ -92,18 +92,18 @@ def _tally(keys: list[Ints], repeats: list[Ints]) -> tuple[Ints, Ints]:
     return distinct, np.bincount(inverse, np.concatenate(repeats)).astype(np.int64)
 
 
-@njit(cache=True, nogil=True, inline="always")
+@kernel()
 def _bucket(bits: int) -> int:
     return min(max((bits >> BUCKET_SHIFT) - FIRST_BUCKET, 0), N_BUCKETS - 1)
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _add_to_buckets(histogram: np.ndarray, bits: np.ndarray, genes: np.ndarray) -> None:
     for i in range(len(bits)):
         histogram[genes[i], _bucket(bits[i])] += 1
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _keys_in_buckets(wanted: np.ndarray, bits: np.ndarray, genes: np.ndarray) -> np.ndarray:
     """Pack gene and value into one number, which sorts by gene and then by value."""
     keys, n = np.empty(len(bits) + 1, np.int64), 0
@@ -113,7 +113,7 @@ def _keys_in_buckets(wanted: np.ndarray, bits: np.ndarray, genes: np.ndarray) ->
     return keys[:n]
 
 
-@njit(cache=True, nogil=True)
+@kernel()
 def _count_edges_reached(values: np.ndarray, genes: np.ndarray, edges: np.ndarray) -> np.ndarray:
     bins = np.empty(len(values), np.uint8)
     for i in range(len(values)):

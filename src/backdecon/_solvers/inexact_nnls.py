@@ -7,8 +7,8 @@ back untouched. Where several variables block a step, it rounds the step's lengt
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from backdecon._kernels import kernel
 from backdecon._types import Floats
 
 from .nnls import _factor_row, _solve_free
@@ -25,7 +25,7 @@ def inexact_nnls(design: Floats, targets: Floats, previous: Floats) -> Floats:
     return solutions
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _improve_all(gram: Floats, rhs: Floats, solutions: Floats, tolerance: float) -> None:
     n, k = rhs.shape
     factor, work, free, is_free = np.empty((k, k)), np.empty((2, k)), np.empty(k, np.int64), np.empty(k, np.bool_)

@@ -7,8 +7,8 @@ Every threshold is relative, so the scale of a problem and of each column is imm
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from backdecon._kernels import kernel
 from backdecon._types import Floats, Ints
 
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
@@ -62,7 +62,7 @@ def _solve(gram: Floats, rhs: Floats, start: Floats | None, *, on_simplex: bool)
     return x
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) -> None:
     """Overwrite each start in `solutions` with its problem's minimiser."""
     n, k = rhs.shape
@@ -122,7 +122,7 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
             size = kept
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _factor_row(gram: Floats, free: Ints, row: int, factor: Floats) -> float:
     """Fill one row of the free columns' Cholesky factor, whose diagonal is stored inverted, and return its pivot."""
     j = free[row]
@@ -139,7 +139,7 @@ def _factor_row(gram: Floats, free: Ints, row: int, factor: Floats) -> float:
     return pivot
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _solve_free(factor: Floats, b: Floats, free: Ints, size: int, anchor: int, work: Floats) -> None:
     """Put the minimiser over the free columns, whatever its signs, into ``work[0]``."""
     on_simplex = anchor >= 0
@@ -163,7 +163,7 @@ def _solve_free(factor: Floats, b: Floats, free: Ints, size: int, anchor: int, w
             work[0, m] -= factor[i, m] * work[0, i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _entering(gram: Floats, b: Floats, x: Floats, free: Ints, size: int, anchor: int) -> int:
     """Return the column at zero along which the objective falls fastest, or -1 at the optimum."""
     on_simplex = anchor >= 0

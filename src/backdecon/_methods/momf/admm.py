@@ -5,9 +5,9 @@ rows can go through the end of one round and the start of the next at once, and 
 """
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
+from backdecon._kernels import kernel
 from backdecon._messages import progress
 from backdecon._types import Floats, Ints
 
@@ -53,7 +53,7 @@ def solve_admm(data: csr_array, panel: Floats, rounds: int) -> tuple[Floats, Flo
     return positive, profiles, np.sqrt(residuals[1:])
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _update_means(fitted: Floats, dual: Floats, counts: Floats, genes: Ints, starts: Ints) -> float:
     """Solve for μ, advance its dual, and replace `fitted` by their sum. Return the squared distance from μ."""
     distance = 0.0

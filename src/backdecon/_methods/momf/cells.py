@@ -1,9 +1,9 @@
 """MOMF's Poisson likelihood of single cells, which touches only their non-zero counts."""
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
+from backdecon._kernels import kernel
 from backdecon._methods.factorisation import shares
 from backdecon._types import Floats, Ints
 
@@ -43,7 +43,7 @@ def project(profiles: Floats, counts: csr_array) -> Floats:
     return shares(loadings.T).T
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+@kernel(fastmath={"reassoc", "contract"}, error_model="numpy")
 def _update_loadings(
     counts: Floats,
     genes: Ints,
