@@ -1,5 +1,6 @@
 import ast
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -50,3 +51,10 @@ def test_public_functions_document_every_parameter_and_give_an_example(name):
     documented = {word.strip("*") for line in text.splitlines() if line[:1].strip() for word in line.split(", ")}
     assert set(inspect.signature(FUNCTIONS[name]).parameters) <= documented
     assert {"Returns", "Examples"} <= documented
+
+
+def test_the_manual_lists_every_public_function():
+    page = Path(__file__).parents[1] / "docs" / "api.md"
+    if not page.exists():
+        pytest.skip("the tests were copied without the manual")
+    assert set(re.findall(r"^   (\w+\.\w+)$", page.read_text(), re.MULTILINE)) == set(FUNCTIONS)

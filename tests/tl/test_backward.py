@@ -233,3 +233,10 @@ def test_bad_input_is_refused_before_any_fitting(mdata, spoil, options, message)
         compare(mdata, **{"methods": {"spy": lambda *tables: calls.append(tables)}, **options})
     assert not calls
     assert snapshot(mdata) == before
+
+
+def test_reference_free_methods_stand_aside_where_types_outnumber_samples():
+    mdata = bd.datasets.pbmc_mixtures()
+    mdata = bd.pp.combine(mdata["sc"], mdata["bulk"][::20].copy())
+    bd.tl.backward(mdata, "cell_type", subtype_key=None)
+    assert "nmf (needs as many samples as types)" in bd.get.summary(mdata)

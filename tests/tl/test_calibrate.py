@@ -133,3 +133,10 @@ def test_cells_of_a_subtype_without_bulk_are_refused(fair):
     fair["bulk"].obs["subtype"] = "A"
     with pytest.raises(ValueError, match="subtypes 'B'"):
         bd.tl.calibrate(fair, fair_cells="cell_type", subtype_key="subtype")
+
+
+@pytest.mark.parametrize("source", ["measured", "fair_cells"])
+def test_a_sample_without_fractions_spoils_no_other(fair, source):
+    fair["bulk"].obsm["proportions_robust"].iloc[0] = np.nan
+    bd.tl.calibrate(fair, **{source: fair["bulk"].obsm["truth"] if source == "measured" else "cell_type"})
+    assert rmse(bd.get.proportions(fair)[1:], fair["bulk"].obsm["truth"][1:]) < 0.03

@@ -17,7 +17,7 @@ _FLOOR = 1e-12
 
 def calibrated(fractions: Floats, scales: Floats, contrast: float = 1) -> Floats:
     """Multiply each type by its scale, after raising its ratio to the cohort's mean to the power `contrast`."""
-    mean = fractions.mean(axis=0) + _FLOOR
+    mean = np.nanmean(fractions, axis=0) + _FLOOR
     return normalised(scales * mean * (fractions / mean) ** contrast)
 
 
@@ -26,8 +26,8 @@ def from_measured(fractions: Floats, rows: Ints, membership: Floats, measured: F
 
     `membership` is types x measured types. Types that were measured together share a scale.
     """
-    mean = fractions.mean(axis=0) + _FLOOR
-    ratios = fractions[rows] / mean
+    mean, is_estimated = np.nanmean(fractions, axis=0) + _FLOOR, ~np.isnan(fractions[rows, 0])
+    ratios, measured = fractions[rows[is_estimated]] / mean, measured[is_estimated]
 
     def errors(logs: Floats) -> Floats:
         weights = np.exp(membership @ logs[:-1]) * mean * ratios ** np.exp(logs[-1])
@@ -45,8 +45,10 @@ def from_cells(fractions: Floats, subtypes: Ints, n_cells: Floats) -> Floats:
     """Return the scales that maximise the backward likelihood of labelled cells, counted as subtypes x types.
 
     With the types known, only the factor P(type | subtype) depends on the scales: the mean over a subtype's samples.
-    Samples of subtype -1 take no part.
+    Samples of subtype -1 take no part, nor do those that the method failed on.
     """
+    is_estimated = ~np.isnan(fractions[:, 0])
+    fractions, subtypes = fractions[is_estimated], subtypes[is_estimated]
     averaging = normalised((subtypes == np.arange(len(n_cells))[:, None]).astype(float))
 
     def loss(logs: Floats) -> tuple[float, Floats]:

@@ -27,6 +27,6 @@ METHOD = Method(
     fit=fit,
     needs="signature",
     fraction="neither",
-    paper="Wang, Roeder & Devlin (2021), Genome Research 31:1807",
+    paper="Wang, Roeder & Devlin, Genome Research 31:1807 (2021)",
     separable=True,
 )

@@ -29,6 +29,6 @@ METHOD = Method(
     fit=fit,
     needs="signature",
     fraction="neither",
-    paper="Gong & Szustakowski (2013), Bioinformatics 29:1083",
+    paper="Gong & Szustakowski, Bioinformatics 29:1083 (2013)",
     separable=True,
 )

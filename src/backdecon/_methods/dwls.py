@@ -105,6 +105,6 @@ METHOD = Method(
     fit=fit,
     needs="signature",
     fraction="rna",
-    paper="Tsoucas et al. (2019), Nature Communications 10:2975",
+    paper="Tsoucas et al., Nature Communications 10:2975 (2019)",
     separable=True,
 )

@@ -35,6 +35,6 @@ METHOD = Method(
     fit=fit,
     needs="signature",
     fraction="rna",
-    paper="Abbas et al. (2009), PLoS ONE 4:e6098",
+    paper="Abbas et al., PLoS ONE 4:e6098 (2009)",
     separable=True,
 )

@@ -55,6 +55,6 @@ METHOD = Method(
     fit=fit,
     needs="signature",
     fraction="rna",
-    paper="Newman et al. (2015), Nature Methods 12:453",
+    paper="Newman et al., Nature Methods 12:453 (2015)",
     separable=True,
 )

@@ -74,8 +74,9 @@ def read_bulk(
 
     Examples
     --------
+    >>> from pathlib import Path
     >>> import backdecon as bd
-    >>> path = getfixture("tmp_path") / "counts.csv"
+    >>> path = Path("counts.csv")
     >>> _ = path.write_text("Geneid;Length;healthy;ill\nCD3E;1500;10,5;3\nLYZ;900;0;250\n")
     >>> bd.io.read_bulk(path).to_df()
              CD3E    LYZ

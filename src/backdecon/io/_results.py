@@ -31,8 +31,9 @@ def read_signature(path: FilePath, *, sheet: str | None = None, decimal: Decimal
 
     Examples
     --------
+    >>> from pathlib import Path
     >>> import backdecon as bd
-    >>> path = getfixture("tmp_path") / "signature.tsv"
+    >>> path = Path("signature.tsv")
     >>> _ = path.write_text("Gene symbol\tT cells\tMonocytes\nCD3E\t310.5\t2\nLYZ\t4\t9000\n")
     >>> bd.io.read_signature(path)
           T cells  Monocytes
@@ -67,8 +68,9 @@ def read_proportions(path: FilePath, *, sheet: str | None = None, decimal: Decim
 
     Examples
     --------
+    >>> from pathlib import Path
     >>> import backdecon as bd
-    >>> path = getfixture("tmp_path") / "CIBERSORTx_Results.csv"
+    >>> path = Path("CIBERSORTx_Results.csv")
     >>> _ = path.write_text("Mixture,T,B,P-value,Correlation,RMSE\nill,0.75,0.25,0.01,0.9,0.4\n")
     >>> bd.io.read_proportions(path)
             T     B

@@ -70,6 +70,7 @@ def evaluation(
         stored = get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod)
     pairs = get.against_truth(mdata, truth, results={name: key}, type_map=type_map, bulk_mod=bulk_mod)
     by_type = type_scores(pairs)
+    stored = {own: colour for own, colour in stored.items() if own not in (type_map or {})}
     total, r = result_scores(by_type).iloc[0], by_type["r"].droplevel("result")
     labels = [own if np.isnan(value) else f"{own} (r = {value:.2f})" for own, value in r.items()]
 

@@ -156,7 +156,8 @@ def backward(
         states = None if state_key is None else read_states(sc, state_key, types)
         numbers, sizes = numbers_of_types(n_types, [len(types.names)]), cell_sizes(cell_size, types.names)
         held_out = hold_out(types.codes, link.cells.codes, donors, settings.seed)
-        lineup = line_up(methods, options, inputs, Labels(np.where(held_out, -1, types.codes), types.names), donors)
+        learnt = Labels(np.where(held_out, -1, types.codes), types.names)
+        lineup = line_up(methods, options, inputs, learnt, donors, min(numbers))
         training = train(inputs, types, held_out, groups, zeros or "auto", donors=donors, states=states)
         trial = training.trial
         candidates = lineup.run(trial, settings, [(training.basis, training.template)], numbers)
@@ -167,7 +168,7 @@ def backward(
     else:
         if len(link.own_samples.names) < 2:
             raise ValueError("Hypotheses come from differences between subtypes, and the bulk has fewer than two.")
-        lineup = line_up(methods, options, inputs, None, None)
+        lineup = line_up(methods, options, inputs, None, None, 2)
         groups = groups or default_groups(inputs, link.own_samples, settings.seed)
         bulk = inputs.units["tpm"].per_million(groups.genes)
         stated = state(hypotheses, make_grid(bulk, groups, link.own_samples, level_threshold))

@@ -42,7 +42,8 @@ def find_method(method: str | UserMethod) -> Method:
     if callable(method):
         return _wrapped(method)
     if method not in METHODS:
-        raise ValueError(f"There is no method {method!r}. The methods are {listed(METHODS, 20)}.")
+        hint = " CIBERSORT's regression is 'nusvr'." if "cibersort" in str(method).lower() else ""
+        raise ValueError(f"There is no method {method!r}. The methods are {listed(METHODS, 20)}.{hint}")
     return METHODS[method]
 
 

@@ -77,12 +77,15 @@ def line_up(
     inputs: Inputs,
     types: Labels | None,
     donors: Labels | None,
+    n_components: int,
 ) -> Lineup:
     """Check the methods against the cells that they would learn from. A method that was asked for by name must fit."""
     left_out = {}
     if methods is None or (isinstance(methods, str) and methods == "paper"):
         names = [name for name, method in METHODS.items() if method.extra is None] if methods is None else PAPER_METHODS
         needs = {name: unmet_need(METHODS[name], inputs, types, donors) for name in names}
+        if inputs.bulk.n_obs < n_components:
+            needs |= {name: "as many samples as types" for name in names if METHODS[name].needs == "nothing"}
         left_out = {name: f"needs {need}" for name, need in needs.items() if need}
         chosen = {name: METHODS[name] for name in names if name not in left_out}
     else:
