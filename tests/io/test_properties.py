@@ -95,11 +95,11 @@ def test_thousands_separators_never_change_a_number(tmp_path, table, dialect, sp
     # A table whose every number is such as 12.345 cannot be told from one with three decimals.
     table.iloc[0, 0] = 7
     thousands = space or ".,".replace(dialect["marks"][1], "")
-    result = attempt(read_genes_by_samples, written(spelled(table, dialect, thousands), dialect, tmp_path, "gene"))
-    if isinstance(result, str):
-        assert "thousands" in result
-    else:
-        assert_is(result, table)
+    path = written(spelled(table, dialect, thousands), dialect, tmp_path, "gene")
+    if isinstance(result := attempt(read_genes_by_samples, path), str):
+        assert "decimals or thousands" in result
+        result = read_genes_by_samples(path, decimal=dialect["marks"][1])
+    assert_is(result, table)
 
 
 @quick

@@ -245,6 +245,12 @@ def test_thousands_or_decimals_is_not_guessed(write, mark):
     with pytest.raises(ValueError, match=f"row 'X', column 'a'.*decimal='{mark}'"):
         bd.io.read_bulk(path)
     assert bd.io.read_bulk(path, decimal=mark).X[0, 0] == 1.234
+    assert bd.io.read_bulk(path, decimal=".,".replace(mark, "")).X[0, 0] == 1234
+
+
+@pytest.mark.parametrize("numbers", ["3,495.6\t2,100", "3.495,6\t2.100", "3 495,6\t2\xa0100", "3'495.6\t2'100"])
+def test_thousands_are_read_where_a_number_shows_the_marks(write, numbers):
+    assert bd.io.read_bulk(write(f"gene\ta\tb\nX\t{numbers}\nY\t0\t1\n")).X[:, 0].tolist() == [3495.6, 2100]
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "inf"])
@@ -260,7 +266,7 @@ def test_gaps_are_named_and_never_zero(write, gap):
         ("", "no table of numbers"),
         ("gene,a,b\n", "no table of numbers"),
         (CSV.replace("12.5", "#DIV/0!"), "'#DIV/0!'.*column 'ill'"),
-        (CSV.replace("15000", '"15,000.5"'), "'15,000.5'.*thousands"),
+        (CSV.replace("15000", '"15,00.5"'), "'15,00.5'.*one decimal mark"),
         (CSV.replace("15000", "15,000"), "column 5 has no name"),
         (CSV + "".join(f"g{i},1,2,3\n" for i in range(300)) + "h,1,2,3,4\n", "fields"),
         (CSV.replace("well", "ill"), "same name: 'ill'"),
@@ -268,7 +274,6 @@ def test_gaps_are_named_and_never_zero(write, gap):
         (body("{id}\t{all}"), "no header"),
         (f"{HEADER}\n" + body("{all}"), "no column names the rows"),
         ("gene\tLength\ta\nX\t1,500\t3\nY\t900\t4\n", "'1,500'.*column 'length'.*thousands"),
-        ("gene\ta\tb\nX\t3.495,6\t2.100,5\nY\t1.000,5\t4.000,1\n", "'3.495,6'.*thousands"),
         ("gene\tLength\n" + body("{id}\t{length}"), "none of its columns"),
     ],
     ids=lambda value: value[:20],
@@ -368,3 +373,7 @@ class TestMetadata:
     def test_shows_that_a_table_is_transposed(self, write):
         sheet = pd.DataFrame({"age": [41, 35, 90]}, COUNTS.columns)
         assert_is_the_table(bd.io.read_bulk(write(COUNTS.T.to_csv()), metadata=sheet))
+
+
+def test_commas_for_thousands_do_not_pass_for_the_separator(write):
+    assert bd.io.read_bulk(write("gene\ta\nX\t8,506,242\nY\t6,369,616\nZ\t5,111,364\n")).X[0, 0] == 8_506_242

@@ -17,7 +17,7 @@ from backdecon._types import Floats
 from ._header import Header, find_header
 from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, STAR_COLUMNS, SUMMARY_ROWS, role
 from ._preambles import read_gct_sizes, read_geo_samples
-from ._text import MISSING, Decimal, find_separator, guess_decimal, open_sheets, split, to_numbers
+from ._text import MISSING, Decimal, find_separator, guess_decimal, open_sheets, proven_decimal, split, to_numbers
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 50_000
@@ -111,6 +111,7 @@ def _parse(text: IO[str], decimal: Decimal | None, annotated: bool) -> Table:
         text.readline()
 
     fields = {row[i] for row in rows[header.n_rows :] for i in header.values if i < len(row)}
+    decimal = decimal or proven_decimal(fields)
     cells = _read_cells(text, header, separator, decimal or guess_decimal(fields, separator), n_lines)
     if n_genes is not None and len(cells) < n_genes:
         warn(f"The GCT file declares {n_genes:,} genes and holds {len(cells):,}. It may have been cut short.")

@@ -23,8 +23,13 @@ Decimal: TypeAlias = Literal[".", ","]
 
 MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "NaN", "nan", "null", "NULL", "#N/A"})
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPS = r"(\d{1,3}[.'\xa0\u202f ](?=\d{3}))*"
-"""Leading groups of thousands, but for those that end in a comma, which may be the separator."""
+_GROUPS = r"(\d{1,3}[.,'\xa0\u202f ](?=\d{3}))*"
+"""Leading groups of thousands."""
+_SPACED = re.compile(r"^-?[1-9]\d{0,2}(?:['\xa0\u202f ]\d{3})+(?:[.,]\d+)?$")
+_WITH_THOUSANDS = {
+    mark: re.compile(rf"^-?[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+(?:[{mark}]\d+)?$") for mark, other in (".,", ",.")
+}
+"""By decimal mark, the numbers in which the other mark stands for thousands."""
 _QUOTED = re.compile(r'"([^"]*)"')
 
 
@@ -78,15 +83,18 @@ def split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]
 
 def proves_decimal(fields: Iterable[str], mark: str) -> bool:
     """Whether some number shows that this mark starts the decimals. `1,234` does not: it may be thousands."""
-    number = re.compile(rf"[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?")
-    return any(mark in field and number.fullmatch(field) and not _GROUPED.fullmatch(field) for field in fields)
+    number = re.compile(rf"[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?|{_WITH_THOUSANDS[mark].pattern}")
+    return any(not field.isdigit() and number.fullmatch(field) and not _GROUPED.fullmatch(field) for field in fields)
+
+
+def proven_decimal(fields: Collection[str]) -> Decimal | None:
+    """Return the decimal mark, if some number shows it."""
+    return "." if proves_decimal(fields, ".") else "," if proves_decimal(fields, ",") else None
 
 
 def guess_decimal(fields: Collection[str], separator: str) -> Decimal:
-    """Choose the mark for the fast parser. Numbers with the other mark reach `to_numbers`, which judges them."""
-    if proves_decimal(fields, "."):
-        return "."
-    if separator == ";" or proves_decimal(fields, ","):
+    """Choose an unproven mark for the fast parser. Numbers with the other mark reach `to_numbers`, to be judged."""
+    if separator == ";":
         return ","
     # Counts written with thousands points look like `0`, `731`, `1.204`.
     whole = [field for field in fields if field.isdigit()]
@@ -99,8 +107,11 @@ def to_numbers(cells: pd.DataFrame, decimal: Decimal | None) -> Floats:
     flat = pd.Series(cells.to_numpy(object).ravel(), dtype=object, copy=True)
     text = flat[[isinstance(cell, str | bool) for cell in flat]].astype(str).astype(object).str.strip()
     text = text.mask(text.isin(MISSING), "nan")
-    marks = [decimal] if decimal else [mark for mark in ".," if proves_decimal(text, mark)]
-    mark = marks[0] if marks else ""
+    text = text.str.replace(_SPACED, lambda number: re.sub(r"[^-\d.,]", "", number[0]), regex=True)
+    mark = decimal or proven_decimal(text) or ""
+    if mark:
+        other = ".,".replace(mark, "")
+        text = text.str.replace(_WITH_THOUSANDS[mark], lambda number: number[0].replace(other, ""), regex=True)
     numbers = pd.to_numeric(text.str.replace(",", ".") if mark == "," else text, errors="coerce")
     other_mark = text.str.contains("[" + ".,".replace(mark, "") + "]")
     wrong = text[(numbers.isna() | other_mark) & (text != "nan")]
@@ -110,11 +121,11 @@ def to_numbers(cells: pd.DataFrame, decimal: Decimal | None) -> Floats:
         if not mark and _GROUPED.fullmatch(wrong.iloc[0]):
             raise ValueError(
                 f"{found} may hold decimals or thousands. For decimals, pass `decimal={wrong.iloc[0][-4]!r}`; "
-                "otherwise save the table without thousands separators."
+                f"for thousands, `decimal={'.,'.replace(wrong.iloc[0][-4], '')!r}`."
             )
         raise ValueError(
             f"{found} is not a plain number; cells like it: {len(wrong):,}. "
-            "Correct them, and save the table with one decimal mark and without thousands separators."
+            "Correct them, and save the table with one decimal mark."
         )
     flat[text.index] = numbers
     return flat.to_numpy(float).reshape(cells.shape)
