@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 KNEE = MILLION / 1_000
 """No gene, however strong, carries more information than a thousandth of the reads would under Poisson noise."""
-_SAMPLES_PER_BATCH = 128
+_SAMPLES_PER_BATCH = 32
 _START_STEPS = 10
 _STEP_LENGTH = 0.9
 _FLOOR = 1e-12
