@@ -1,19 +1,20 @@
 """Measure Scaden's accuracy and time, beside the same three networks in a plain PyTorch loop.
 
-Usage: BACKDECON_REFERENCE_DATA=FOLDER OMP_NUM_THREADS=1 python benchmarks/scaden.py
+Usage: BACKDECON_REFERENCE_DATA=FOLDER OMP_NUM_THREADS=1 python benchmarks/scaden.py [SECTION ...]
 """
 
 import time
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
-from typing import Any
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import torch
+from jobs import MID_SIZE
 from mudata import MuData
-from sections import main, read
+from sections import DISTINCT_TYPES, main, read
 from torch import nn
 
 import backdecon as bd
@@ -53,29 +54,34 @@ def train_plainly(
     return lambda samples: network(torch.tensor(samples)).numpy()
 
 
-def compare(mdata: MuData, truth: pd.DataFrame, **options: Any) -> pd.DataFrame:
-    """Run the public call with each way of training. Simulation and prediction are the same in both."""
-    bd.tl.deconvolve(mdata, "cell_type", method="scaden", **options | {"steps": 1})
-    rows = {}
-    for name, train in {"backdecon": scaden.train, "plain loop": train_plainly}.items():
-        with patch.object(scaden, "train", train):
-            start = time.process_time()
-            bd.tl.deconvolve(mdata, "cell_type", method="scaden", **options)
-            seconds = time.process_time() - start
-        result = bd.get.proportions(mdata)
-        rows[name] = {
-            "CPU seconds": seconds,
-            "r": result.stack().corr(truth.stack()),
-            "lowest r of a type": result.corrwith(truth).min(),
-        }
-    return pd.DataFrame(rows).T
+def accuracy(mdata: MuData) -> dict[str, float]:
+    """Correlate the latest result with the truth."""
+    result, truth = bd.get.proportions(mdata), mdata["bulk"].obsm["truth"]
+    return {"pooled r": result.stack().corr(truth.stack()), "mean r of a type": result.corrwith(truth).mean()}
 
 
 def held_out() -> pd.DataFrame:
-    """Mixtures of held-out pbmc3k cells of all types, with a platform effect."""
-    mdata = bd.datasets.pseudobulk(read("pbmc3k"), "cell_type")
-    return compare(mdata, mdata["bulk"].obsm["truth"])
+    """Mixtures of held-out pbmc3k cells of five distinct types and of all nine, without a platform effect."""
+    cells, rows = read("pbmc3k"), {}
+    for name, own in {"five": cells[cells.obs["cell_type"].isin(DISTINCT_TYPES)].copy(), "nine": cells}.items():
+        mdata = bd.datasets.pseudobulk(own, "cell_type", platform=0)
+        bd.tl.deconvolve(mdata, "cell_type", method="scaden")
+        rows[name] = accuracy(mdata)
+    return pd.DataFrame(rows).T
+
+
+def speed() -> pd.DataFrame:
+    """The mid-size job with each way of training. Simulation and prediction are the same in both."""
+    mdata, rows = MID_SIZE.in_memory(), {}
+    call = partial(bd.tl.deconvolve, mdata, "cell_type", method="scaden", markers=MID_SIZE.markers)
+    call(steps=1)
+    for name, train in {"backdecon": scaden.train, "plain loop": train_plainly}.items():
+        with patch.object(scaden, "train", train):
+            start = time.process_time()
+            call()
+            rows[name] = {"CPU seconds": time.process_time() - start, **accuracy(mdata)}
+    return pd.DataFrame(rows).T
 
 
 if __name__ == "__main__":
-    main(__doc__, [held_out])
+    main(__doc__, [held_out, speed])
