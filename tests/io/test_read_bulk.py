@@ -239,9 +239,10 @@ def test_decimals_may_first_appear_far_down(write, separator, number):
     assert bd.io.read_bulk(write("\n".join(rows).replace(";", separator).format(number))).X[0, -1] == 2.5
 
 
+@pytest.mark.parametrize("separator", "\t;")
 @pytest.mark.parametrize("mark", ".,")
-def test_thousands_or_decimals_is_not_guessed(write, mark):
-    path = write(f"gene\ta\tb\nX\t1{mark}234\t7\nY\t0\t12{mark}500\n")
+def test_thousands_or_decimals_is_not_guessed(write, mark, separator):
+    path = write(f"gene a b\nX 1{mark}234 7\nY 0 12{mark}500\n".replace(" ", separator))
     with pytest.raises(ValueError, match=f"row 'X', column 'a'.*decimal='{mark}'"):
         bd.io.read_bulk(path)
     assert bd.io.read_bulk(path, decimal=mark).X[0, 0] == 1.234

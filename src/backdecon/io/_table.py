@@ -112,7 +112,7 @@ def _parse(text: IO[str], decimal: Decimal | None, annotated: bool) -> Table:
 
     fields = {row[i] for row in rows[header.n_rows :] for i in header.values if i < len(row)}
     decimal = decimal or proven_decimal(fields)
-    cells = _read_cells(text, header, separator, decimal or guess_decimal(fields, separator), n_lines)
+    cells = _read_cells(text, header, separator, decimal or guess_decimal(fields), n_lines)
     if n_genes is not None and len(cells) < n_genes:
         warn(f"The GCT file declares {n_genes:,} genes and holds {len(cells):,}. It may have been cut short.")
     described = {row[0]: dict(enumerate(row)) for row in sample_rows}

@@ -92,10 +92,8 @@ def proven_decimal(fields: Collection[str]) -> Decimal | None:
     return "." if proves_decimal(fields, ".") else "," if proves_decimal(fields, ",") else None
 
 
-def guess_decimal(fields: Collection[str], separator: str) -> Decimal:
+def guess_decimal(fields: Collection[str]) -> Decimal:
     """Choose an unproven mark for the fast parser. Numbers with the other mark reach `to_numbers`, to be judged."""
-    if separator == ";":
-        return ","
     # Counts written with thousands points look like `0`, `731`, `1.204`.
     whole = [field for field in fields if field.isdigit()]
     may_be_grouped = whole and max(map(len, whole)) <= 3 and any("." in field for field in fields)
