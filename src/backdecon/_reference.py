@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.sparse import csr_array
 
-from ._types import Floats, Ints
+from ._types import MILLION, Floats, Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,16 @@ class Pools:
     """Each pool's cell type."""
     member: Ints
     """Each pool's donor or state."""
+
+    def variance_of_mean(self, n_types: int) -> Floats:
+        """Return the variance of each type's pooled CPM, with the pools as the sampled units; zero for a single one."""
+        variance = np.zeros((len(self.counts), n_types))
+        for k in np.unique(self.type):
+            counts, totals = self.counts[:, self.type == k], self.totals[self.type == k]
+            if (n := len(totals)) > 1:
+                excess = counts - counts.sum(axis=1, keepdims=True) * totals / totals.sum()
+                variance[:, k] = (excess**2).sum(axis=1) * (MILLION / totals.sum()) ** 2 * n / (n - 1)
+        return variance
 
 
 class CellSample(NamedTuple):

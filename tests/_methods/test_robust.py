@@ -9,7 +9,7 @@ from tissue_data import Tissue, deconvolved, rmse
 import backdecon as bd
 from backdecon._data.inputs import read_inputs
 from backdecon._methods import robust
-from backdecon._methods.robust.profiles import MARKERS, Profiles, _variance_over_donors, informative_genes
+from backdecon._methods.robust.profiles import MARKERS, Profiles, informative_genes
 from backdecon._methods.robust.regression import DEGREES_OF_FREEDOM, Samples, regress, student_weights
 from backdecon._methods.robust.stages import Cohort
 from backdecon._reference import Pools
@@ -52,7 +52,7 @@ def test_the_variance_over_donors_of_equal_depth_is_the_squared_standard_error()
     counts = np.random.default_rng(0).poisson(50, (10, 5)).astype(float)
     types = np.array([0, 0, 0, 0, 1])
     pools = Pools(counts=counts, totals=np.full(5, 1e6), n_cells=np.ones(5, int), type=types, member=np.arange(5))
-    np.testing.assert_allclose(_variance_over_donors(pools, 2), np.c_[stats.sem(counts[:, :4], axis=1) ** 2, [0] * 10])
+    np.testing.assert_allclose(pools.variance_of_mean(2), np.c_[stats.sem(counts[:, :4], axis=1) ** 2, [0] * 10])
 
 
 def test_markers_are_chosen_by_certainty_and_not_by_fold_change_alone():

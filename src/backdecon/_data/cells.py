@@ -138,6 +138,13 @@ class Cells:
         """Whether the values are raw counts."""
         return self.storage.scale.kind == "counts"
 
+    def require_counts(self, purpose: str) -> None:
+        """Refuse normalised values."""
+        if not self.are_counts:
+            raise ValueError(
+                f"{purpose} needs raw counts, and {self.storage.slot} is normalised. Name them with `layer=`."
+            )
+
     def select(self, genes: Ints) -> Self:
         """Keep the genes at these positions, in this order."""
         if np.array_equal(genes, np.arange(self.n_genes)):

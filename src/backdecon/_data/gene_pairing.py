@@ -83,7 +83,7 @@ def _pair(reference: Spelling, bulk: Spelling, ignore_case: bool) -> Pairing:
 
 
 def _sure_loose_keys(keys: np.ndarray, ignore_case: bool) -> np.ndarray:
-    """Loosen the keys, but for those that would no longer tell two genes apart."""
+    """Loosen the keys, but for those that would then fail to tell two genes apart."""
     codes, distinct = pd.factorize(keys)
     loose = loosened(distinct, ignore_case=ignore_case)
     return np.where(pd.Index(loose, dtype=object).duplicated(keep=False), "", loose)[codes]

@@ -12,10 +12,11 @@ from scipy.sparse.linalg import eigsh
 
 from backdecon._solvers.inexact_nnls import inexact_nnls
 from backdecon._solvers.nnls import nnls
+from backdecon._solvers.scaling import shares
 from backdecon._types import Floats
 
 from .contract import Fit, Method, Problem
-from .factorisation import Factors, factorise, shares
+from .factorisation import Factors, factorise
 
 Solver: TypeAlias = Callable[[Floats, Floats, Floats], Floats]
 

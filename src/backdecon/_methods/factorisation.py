@@ -20,12 +20,6 @@ class Factors(NamedTuple):
     rounds: int = 0
 
 
-def shares(values: Floats) -> Floats:
-    """Scale each column to sum to one. A column of zeros stays as it is."""
-    totals = values.sum(axis=0)
-    return values / np.where(totals == 0, 1, totals)
-
-
 def factorise(problem: Problem, solve: Callable[[Floats, Floats | None], Factors]) -> Fit:
     """Run ``solve(bulk, signature)`` on the expressed genes, and put its factors back in the problem's order.
 

@@ -7,10 +7,10 @@ from scipy.sparse import csr_array
 
 from backdecon._reference import CellSample, Reference
 from backdecon._solvers.batches import map_batches
+from backdecon._solvers.scaling import shares
 from backdecon._types import MILLION, Floats
 
 from .contract import Fit, Method, Problem
-from .factorisation import shares
 from .scaden_network import ARCHITECTURES, check_device, train
 
 N_MIXTURES = 1_000

@@ -117,7 +117,7 @@ def _forward(
 def _retire_dead_units(
     parameters: list[torch.Tensor], optimiser: torch.optim.Adam, x: torch.Tensor
 ) -> list[torch.Tensor]:
-    """Remove the first layer's units that can no longer change, and return their rows of its three parameters."""
+    """Remove the first layer's units that are dead for good, and return their rows of its three parameters."""
     import torch
 
     incoming, biases, outgoing = (values.detach() for values in parameters[:3])

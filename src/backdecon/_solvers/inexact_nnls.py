@@ -11,7 +11,7 @@ import numpy as np
 from backdecon._kernels import kernel
 from backdecon._types import Floats
 
-from .nnls import _factor_row, _solve_free
+from .nnls import factor_row, solve_free
 
 
 def inexact_nnls(design: Floats, targets: Floats, previous: Floats) -> Floats:
@@ -49,11 +49,11 @@ def _improve_all(gram: Floats, rhs: Floats, solutions: Floats, tolerance: float)
             if entering < 0:
                 break
             free[size], is_free[entering] = entering, True
-            _factor_row(gram, free, size, factor)
+            factor_row(gram, free, size, factor)
             size += 1
 
             while True:
-                _solve_free(factor, b, free, size, no_anchor, work)
+                solve_free(factor, b, free, size, no_anchor, work)
                 step, n_blocking = np.inf, 0
                 for i in range(size):
                     if target[i] <= tolerance:
@@ -75,7 +75,7 @@ def _improve_all(gram: Floats, rhs: Floats, solutions: Floats, tolerance: float)
                         continue
                     free[kept] = j
                     if kept < i:
-                        _factor_row(gram, free, kept, factor)
+                        factor_row(gram, free, kept, factor)
                     kept += 1
                 size = kept
 

@@ -73,12 +73,12 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
         size: Any = np.int64(0)  # For a literal, numba would compile the callees a second time.
         for j in range(k):
             free[size] = j
-            if x[j] > 0 and _factor_row(gram, free, size, factor) > _DEPENDENT * gram[j, j]:
+            if x[j] > 0 and factor_row(gram, free, size, factor) > _DEPENDENT * gram[j, j]:
                 size += 1
             x[j] = 0
         if on_simplex and size == 0:
             free[0] = 0
-            _factor_row(gram, free, size, factor)
+            factor_row(gram, free, size, factor)
             size = 1
 
         # The method is finite; the bound only ends cycles among points that are equal up to rounding.
@@ -88,7 +88,7 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
             for i in range(size if on_simplex else 0):
                 if anchor < 0 or gram[free[i], free[i]] < gram[anchor, anchor]:
                     anchor = free[i]
-            _solve_free(factor, b, free, size, anchor, work)
+            solve_free(factor, b, free, size, anchor, work)
             # Walk towards the target until a coordinate reaches zero. From the start, x = 0, all that block go at once.
             step, blocking = np.inf, -1
             for i in range(size):
@@ -103,7 +103,7 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
                 if entering < 0 or size == k:
                     break
                 free[size] = entering
-                _factor_row(gram, free, size, factor)
+                factor_row(gram, free, size, factor)
                 size += 1
                 continue
             if step == 0 and blocking == size - 1 and x[free[0]] > 0:
@@ -117,13 +117,13 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
                     continue
                 free[kept] = j
                 if kept < i:
-                    _factor_row(gram, free, kept, factor)
+                    factor_row(gram, free, kept, factor)
                 kept += 1
             size = kept
 
 
 @kernel(error_model="numpy")
-def _factor_row(gram: Floats, free: Ints, row: int, factor: Floats) -> float:
+def factor_row(gram: Floats, free: Ints, row: int, factor: Floats) -> float:
     """Fill one row of the free columns' Cholesky factor, whose diagonal is stored inverted, and return its pivot."""
     j = free[row]
     pivot = gram[j, j]
@@ -140,7 +140,7 @@ def _factor_row(gram: Floats, free: Ints, row: int, factor: Floats) -> float:
 
 
 @kernel(error_model="numpy")
-def _solve_free(factor: Floats, b: Floats, free: Ints, size: int, anchor: int, work: Floats) -> None:
+def solve_free(factor: Floats, b: Floats, free: Ints, size: int, anchor: int, work: Floats) -> None:
     """Put the minimiser over the free columns, whatever its signs, into ``work[0]``."""
     on_simplex = anchor >= 0
     offset = b[anchor] if on_simplex else 0.0

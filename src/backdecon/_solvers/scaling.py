@@ -15,7 +15,7 @@ def z_scores(columns: Floats) -> Floats:
     return centred
 
 
-def shares(values: Floats, axis: int) -> Floats:
+def shares(values: Floats, axis: int = 0) -> Floats:
     """Divide by the sums along an axis. Zeros stay zeros."""
     totals = values.sum(axis=axis, keepdims=True)
     return values / np.where(totals != 0, totals, 1)

@@ -86,8 +86,7 @@ def mixtures(
         subtypes = _paper_subtypes(labels.names)
     subtypes = aligned_fractions(subtypes, subtypes.index.map(as_text), labels.names, "`subtypes`")
     cells, var = read_all_cells(adata, layer)
-    if not cells.are_counts:
-        raise ValueError(f"Mixing needs raw counts, and {cells.storage.slot} is normalised. Name them with `layer=`.")
+    cells.require_counts("Mixing")
     summary = summarise(cells, labels)
     reference = summary.reference()
 

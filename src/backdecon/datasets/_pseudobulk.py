@@ -87,8 +87,7 @@ def pseudobulk(
     types = read_types(adata, groupby)
     is_left_out = _left_out(types, leave_out)
     cells, var = read_all_cells(adata, layer)
-    if not cells.are_counts:
-        raise ValueError(f"Mixing needs raw counts, and {cells.storage.slot} is normalised. Name them with `layer=`.")
+    cells.require_counts("Mixing")
     cells.totals()  # names any cell that is faulty, by its place among all
     donors = None if donor_key is None else read_labels(adata.obs, donor_key, argument="donor_key")
     sides = _split_cells(types, is_left_out, rng) if donors is None else _split_donors(types, donors, is_left_out, rng)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @documented
 def trait_regression(
     mdata: MuData,
-    table: pd.DataFrame,
+    result: pd.DataFrame,
     *,
     palette: Palette = None,
     ax: Panels = None,
@@ -38,7 +38,7 @@ def trait_regression(
     Parameters
     ----------
     %(mdata)s
-    table
+    result
         What :func:`backdecon.tl.trait_regression` returned. Sort it or select rows to choose what is drawn.
     %(palette)s
     %(panels)s
@@ -57,16 +57,16 @@ def trait_regression(
     >>> len(bd.pl.trait_regression(mdata, table.nsmallest(2, "p_value")))
     2
     """
-    cohort = cohort_behind(mdata, table, "trait_regression")
-    names, trait = table["type"].tolist(), read_numbers(cohort.clinical[table.attrs["trait"]])
-    titles = [f"{wrapped(row.type)}\n{p_text(row.p_adjusted, 'adj. p')}" for row in table.itertuples()]
-    label = wrapped(table.attrs["trait"])
+    cohort = cohort_behind(mdata, result, "trait_regression")
+    names, trait = result["type"].tolist(), read_numbers(cohort.clinical[result.attrs["trait"]])
+    titles = [f"{wrapped(row.type)}\n{p_text(row.p_adjusted, 'adj. p')}" for row in result.itertuples()]
+    label = wrapped(result.attrs["trait"])
     n_columns = len(names) if len(names) <= 5 else min(6, int(np.ceil(np.sqrt(len(names)))))
     panels = panel_grid(
         ax, len(names), n_columns, (PANEL_INCHES, PANEL_INCHES + text_height(titles)), (text_height([label]), 0)
     )
     colour = type_colours(mdata, cohort, names, palette)
-    for k, (panel, row) in enumerate(zip(panels, table.itertuples(), strict=True)):
+    for k, (panel, row) in enumerate(zip(panels, result.itertuples(), strict=True)):
         fraction = cohort.fractions[row.type].to_numpy()
         size = np.clip(1500 / len(trait), 3, 18)
         outline = 0.4 if size > 6 else 0  # a few pale points would be lost without one
@@ -86,7 +86,7 @@ def trait_regression(
 @documented
 def differences(
     mdata: MuData,
-    table: pd.DataFrame,
+    result: pd.DataFrame,
     *,
     palette: Palette = None,
     ax: Panels = None,
@@ -100,7 +100,7 @@ def differences(
     Parameters
     ----------
     %(mdata)s
-    table
+    result
         What :func:`backdecon.tl.differences` returned. Sort it or select rows to choose what is drawn.
     palette
         Colours of the groups: a list, a dict or the name of a colour map.
@@ -120,9 +120,9 @@ def differences(
     """
     from matplotlib.patches import Patch
 
-    cohort = cohort_behind(mdata, table, "differences")
-    design = Design.of(cohort.clinical, **table.attrs["design"])
-    types, strata, groups = (table[column].unique().tolist() for column in ("type", "stratum", "group"))
+    cohort = cohort_behind(mdata, result, "differences")
+    design = Design.of(cohort.clinical, **result.attrs["design"])
+    types, strata, groups = (result[column].unique().tolist() for column in ("type", "stratum", "group"))
     groups.insert(0, design.reference)
     if (n_boxes := len(types) * len(strata) * len(groups)) > MOST_BOXES:
         raise ValueError(
@@ -130,15 +130,15 @@ def differences(
         )
     # Colours follow the design and not the selected rows, so that a group has one colour in all plots.
     colour = dict(zip(design.groups.names, colours(design.groups.names, palette), strict=True))
-    titles = [wrapped(stratum) if table.attrs["design"]["within"] else "" for stratum in strata]
+    titles = [wrapped(stratum) if result.attrs["design"]["within"] else "" for stratum in strata]
     n_columns, pitch = min(len(strata), 4), len(groups) + 0.7
     height = max(0.9 + 0.18 * pitch * len(types), 0.8 + 0.25 * len(groups)) + text_height(titles)
-    margins = text_width(types) + text_width([*groups, table.attrs["design"]["groupby"]]) + 1
+    margins = text_width(types) + text_width([*groups, result.attrs["design"]["groupby"]]) + 1
     panels = panel_grid(ax, len(strata), n_columns, (PANEL_INCHES + 1.2, height), (margins, 0))
-    label = "Fraction (compositional test)" if table.attrs["compositional"] else "Fraction"
+    label = "Fraction (compositional test)" if result.attrs["compositional"] else "Fraction"
     right = 1.03 * max(cohort.fractions[types].to_numpy().max(), 0.01)
     for k, (panel, stratum) in enumerate(zip(panels, strata, strict=True)):
-        rows = table[table["stratum"] == stratum]
+        rows = result[result["stratum"] == stratum]
         tops = pitch * rows["type"].map(types.index).to_numpy()
         heights = tops + rows["group"].map(groups.index).to_numpy()
         compared = np.unique(np.concatenate([design.rows(stratum, group)[1] for group in rows["group"].unique()]))
@@ -158,7 +158,7 @@ def differences(
         panel.set_title(titles[k], fontsize="medium")
     last = panels[-1 if ax is not None else n_columns - 1]
     handles = [Patch(color=colour[group], alpha=0.6) for group in groups]
-    side_legend(last, handles, groups, table.attrs["design"]["groupby"])
+    side_legend(last, handles, groups, result.attrs["design"]["groupby"])
     _clear_margin(last)
     finish(panels[0], ax, show, save)
     return panels

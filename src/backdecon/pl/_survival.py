@@ -78,7 +78,7 @@ def kaplan_meier(
 @documented
 def cox(
     mdata: MuData,
-    table: pd.DataFrame,
+    result: pd.DataFrame,
     *,
     palette: Palette = None,
     ax: Axes | None = None,
@@ -90,7 +90,7 @@ def cox(
     Parameters
     ----------
     %(mdata)s
-    table
+    result
         What :func:`backdecon.tl.cox` returned. Sort it or select rows to choose what is drawn.
     %(palette)s
     %(axes)s
@@ -112,21 +112,21 @@ def cox(
     """
     from matplotlib.ticker import LogLocator, NullLocator
 
-    cohort = cohort_behind(mdata, table, "cox")
-    names, rows = table["type"].tolist(), np.arange(len(table))
+    cohort = cohort_behind(mdata, result, "cox")
+    names, rows = result["type"].tolist(), np.arange(len(result))
     colour = type_colours(mdata, cohort, names, palette)
     drawn = axes(ax, 5.2 + text_width(names), 1.2 + 0.26 * len(names))
     drawn.axvline(1, color="grey", linewidth=0.8, linestyle="--")
-    drawn.hlines(rows, table["lower"], table["upper"], colors="dimgrey", linewidths=1)
-    drawn.scatter(table["hazard_ratio"], rows, c=colour, marker="s", edgecolors="dimgrey", zorder=3)
-    reach = 1.1 * np.nanmax([1.25, *table["upper"], *(1 / table["lower"])])
+    drawn.hlines(rows, result["lower"], result["upper"], colors="dimgrey", linewidths=1)
+    drawn.scatter(result["hazard_ratio"], rows, c=colour, marker="s", edgecolors="dimgrey", zorder=3)
+    reach = 1.1 * np.nanmax([1.25, *result["upper"], *(1 / result["lower"])])
     drawn.set(xscale="log", xlim=(1 / reach, reach), ylim=(len(names) - 0.5, -0.5))
     drawn.xaxis.set_major_locator(LogLocator(1.25 if reach < 2 else 2 if reach < 20 else 10, numticks=6))
     drawn.xaxis.set_minor_locator(NullLocator())
     drawn.xaxis.set_major_formatter("{x:.3g}")
     drawn.set_xlabel("Hazard ratio per SD of the fraction")
     drawn.set_yticks(rows, [literal(name) for name in names])
-    margin_labels(drawn, rows, table["p_adjusted"])
+    margin_labels(drawn, rows, result["p_adjusted"])
     finish(drawn, ax, show, save)
     return drawn
 

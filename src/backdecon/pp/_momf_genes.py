@@ -54,10 +54,7 @@ def momf_genes(
     """
     inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
     sc, cells = mdata.mod[sc_mod], inputs.cells
-    if not cells.are_counts:
-        raise ValueError(
-            f"This filter needs raw counts, and {cells.storage.slot} is normalised. Name them with `layer=`."
-        )
+    cells.require_counts("This filter")
     check_writable(f"_{COLUMN}", sc, [f"var/{COLUMN}"])
 
     (n_cells,) = cells.reduce(partial(_count_cells, above, cells.n_genes), "Counting cells")

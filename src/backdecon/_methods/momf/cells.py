@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from backdecon._kernels import kernel
-from backdecon._methods.factorisation import shares
+from backdecon._solvers.scaling import shares
 from backdecon._types import Floats, Ints
 
 PROJECTION_ROUNDS = 50
@@ -40,7 +40,7 @@ def project(profiles: Floats, counts: csr_array) -> Floats:
     known = profiles.any(axis=1)
     start = np.ones((counts.shape[0], profiles.shape[1]))
     loadings, _, _ = update_cells(counts[:, known], profiles[known], start, PROJECTION_ROUNDS)
-    return shares(loadings.T).T
+    return shares(loadings, axis=1)
 
 
 @kernel(fastmath={"reassoc", "contract"}, error_model="numpy")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from backdecon._messages import progress, warn
-from backdecon._methods.factorisation import shares
 from backdecon._reference import CellSample, Reference
+from backdecon._solvers.scaling import shares
 from backdecon._types import MILLION, Floats
 
 from .bulk import BulkModel
@@ -33,13 +33,8 @@ class Prior(NamedTuple):
         # A gene that was never seen in a type may yet be there, at up to one count or its level in the other types.
         unseen = one_count / (1 + one_count / panel.mean(axis=1, keepdims=True))
         variance = np.maximum((panel + unseen) * one_count, reference.variance / reference.n_cells)
-        if (pools := reference.donors) is not None:
-            membership = np.eye(len(one_count))[pools.type]
-            excess = pools.counts * one_count[pools.type] - panel[:, pools.type] * (
-                pools.totals / reference.totals[pools.type]
-            )
-            n_donors = membership.sum(axis=0)
-            variance = np.maximum(variance, excess**2 @ membership * n_donors / np.maximum(n_donors - 1, 1))
+        if reference.donors is not None:
+            variance = np.maximum(variance, reference.donors.variance_of_mean(len(one_count)))
         return cls(panel + unseen / 20, variance)
 
     def log_density(self, profiles: Floats) -> float:

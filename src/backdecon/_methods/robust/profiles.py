@@ -5,7 +5,7 @@ from typing import NamedTuple, Self, cast
 import numpy as np
 
 from backdecon._methods.contract import Problem
-from backdecon._reference import Pools, Reference
+from backdecon._reference import Reference
 from backdecon._types import MILLION, Floats, Ints
 
 PRIOR_MOLECULES = 0.5
@@ -45,7 +45,7 @@ class Profiles(NamedTuple):
         exposure = depth + PRIOR_MOLECULES / overall
         variance = reference.variance / reference.n_cells
         if reference.donors is not None:
-            variance = np.maximum(variance, _variance_over_donors(reference.donors, len(depth)))
+            variance = np.maximum(variance, reference.donors.variance_of_mean(len(depth)))
         return cls((counts + PRIOR_MOLECULES) / exposure, (np.maximum(variance * depth**2, counts) + 1) / exposure**2)
 
     @classmethod
@@ -61,17 +61,6 @@ class Profiles(NamedTuple):
         # The lower median over types is a gene's level in an ordinary cell, and no mixture of the types imitates it.
         background = np.quantile(self.mean[genes], 0.5, axis=1, method="lower")
         return Profiles(np.column_stack([self.mean[genes], background]), np.pad(self.variance[genes], [(0, 0), (0, 1)]))
-
-
-def _variance_over_donors(donors: Pools, n_types: int) -> Floats:
-    """Return the variance of each type's pooled mean with donors as the sampled units; zero for a single donor."""
-    variance = np.zeros((len(donors.counts), n_types))
-    for k in np.unique(donors.type):
-        counts, totals = donors.counts[:, donors.type == k], donors.totals[donors.type == k]
-        if len(totals) > 1:
-            excess = counts - counts.sum(axis=1, keepdims=True) * totals / totals.sum()
-            variance[:, k] = (excess**2).sum(axis=1) * (MILLION / totals.sum()) ** 2 * len(totals) / (len(totals) - 1)
-    return variance
 
 
 class _Logs(NamedTuple):
