@@ -12,6 +12,7 @@ from backdecon.pp import combine
 
 PAPER_CELLS = (272, 34, 19, 17)
 """Cells per type in the paper's colorectal reference. Any further type is as rare as the last."""
+VALUES_PER_DRAW = 500_000
 
 
 @documented
@@ -66,8 +67,9 @@ def poisson(
         pd.Index([f"{name} {i + 1}" for i in range(n)])
         for name, n in {"gene": n_genes, "cell": n_cells, "sample": n_samples}.items()
     )
+    blocks = np.array_split(labels, min(n_cells, 1 + n_cells * n_genes // VALUES_PER_DRAW))
     sc = AnnData(
-        sparse.csr_matrix(rng.poisson(profiles[labels]), dtype=np.float32),
+        sparse.vstack([sparse.csr_matrix(rng.poisson(profiles[own]), dtype=np.float32) for own in blocks], "csr"),
         obs=pd.DataFrame({"cell_type": pd.Categorical.from_codes(labels, types)}, index=cells),
         var=pd.DataFrame(index=genes),
         varm={"truth": pd.DataFrame(profiles.T, genes, types)},
