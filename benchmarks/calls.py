@@ -11,9 +11,9 @@ import pandas as pd
 from jobs import Job
 
 import backdecon as bd
+from backdecon import _methods
 
-PAPER_METHODS = ["deconrnaseq", "lsfit", "dwls", "nmf", "deconf_original", "deconf_fast", "bmind", "rad"]
-"""Without Scaden."""
+PAPER_METHODS = [name for name in _methods.PAPER_METHODS if name != "scaden"]
 
 
 def public_names() -> set[str]:

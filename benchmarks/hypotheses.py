@@ -20,6 +20,8 @@ SEEDS = range(20)
 PAM50 = """ACTR3B ANLN BAG1 BCL2 BIRC5 BLVRA CCNB1 CCNE1 CDC20 CDC6 CDH3 CENPF CEP55 CXXC5 EGFR ERBB2 ESR1 EXO1 FGFR4
 FOXA1 FOXC1 GPR160 GRB7 KIF2C KRT14 KRT17 KRT5 MAPT MDM2 MELK MIA MKI67 MLPH MMP11 MYBL2 MYC NAT1 NDC80 NUF2 ORC6 PGR
 PHGDH PTTG1 RRM2 SFRP1 SLC39A6 TMEM45B TYMS UBE2C UBE2T""".split()  # noqa: SIM905
+BREAST_SUBTYPES = {"LumA": "Luminal", "LumB": "Luminal", "Her2": "HER2", "Basal": "TNBC"}
+BREAST_SUBTYPES |= {"Normal": None, "Non-tumorigenic": None}
 
 
 def winner(mdata: MuData) -> str:
@@ -27,6 +29,13 @@ def winner(mdata: MuData) -> str:
     scores = bd.get.scores(mdata)
     best = scores.query("method != 'baseline'").iloc[0]
     return best["hypothesis"] or best["method"] if scores.attrs["can_rank"] else "none"
+
+
+def gains(mdata: MuData) -> pd.Series:
+    """Return each hypothesis's best BIC, less that of the baseline with no types."""
+    scores = bd.get.scores(mdata).set_index("model")
+    best = scores.query("method != 'baseline'").groupby("hypothesis")["bic"].max().rename({"": "reference-free"})
+    return best - scores.loc["no types", "bic"]
 
 
 def from_tables(truth: str, dropout: float, seed: int) -> MuData:
@@ -88,9 +97,7 @@ def real_cells() -> pd.DataFrame:
         bd.pp.marker_genes(mdata, "cell_type")
         hypotheses = {"true": pattern, "inverse": -pattern}
         bd.tl.backward(mdata, subtype_key="subtype", markers="gene_group", hypotheses=hypotheses, rng=seed)
-        scores = bd.get.scores(mdata).set_index("model")
-        best = scores.query("method != 'baseline'").groupby("hypothesis")["bic"].max().rename({"": "reference-free"})
-        rows.append({**(best - scores.loc["no types", "bic"]), "winner": winner(mdata)})
+        rows.append({**gains(mdata), "winner": winner(mdata)})
     return pd.DataFrame(rows)
 
 
@@ -126,17 +133,13 @@ def search() -> pd.DataFrame:
 
 def breast() -> pd.DataFrame:
     """TCGA breast tumours against cell lines: each hypothesis's best BIC above the baseline with no types."""
-    subtype_map = {"LumA": "Luminal", "LumB": "Luminal", "Her2": "HER2", "Basal": "TNBC"}
-    subtype_map |= {"Normal": None, "Non-tumorigenic": None}
     groupings = {"PAM50, extended": {"seeds": PAM50, "n_groups": 3}, "default groups": {"subtype_key": "subtype"}}
     rows = {}
     for (grouping, options), zeros in product(groupings.items(), ["dropout", "include", "exclude"]):
         mdata = bd.pp.combine(read("brca_cell_lines"), read("brca_tcga", "bulk"))
         bd.pp.gene_groups(mdata, **options)
-        bd.tl.backward(mdata, subtype_key="subtype", subtype_map=subtype_map, donor_key="donor", zeros=zeros)
-        scores = bd.get.scores(mdata).set_index("model")
-        best = scores.query("method != 'baseline'").groupby("hypothesis")["bic"].max().rename({"": "reference-free"})
-        rows[grouping, zeros] = {**(best - scores.loc["no types", "bic"]).round(), "winner": winner(mdata)}
+        bd.tl.backward(mdata, subtype_key="subtype", subtype_map=BREAST_SUBTYPES, donor_key="donor", zeros=zeros)
+        rows[grouping, zeros] = {**gains(mdata).round(), "winner": winner(mdata)}
     return pd.DataFrame(rows).T
 
 

@@ -6,7 +6,7 @@ Usage: BACKDECON_REFERENCE_DATA=FOLDER python benchmarks/virtual.py [SECTION ...
 from itertools import product
 
 import pandas as pd
-from hypotheses import PAM50, SEEDS
+from hypotheses import BREAST_SUBTYPES, PAM50, SEEDS
 from sections import main, read
 
 import backdecon as bd
@@ -30,9 +30,7 @@ def breast() -> pd.DataFrame:
     """Breast cancer cell lines against virtual cells from TCGA tumours, with DWLS's fractions as in the paper."""
     mdata = bd.pp.combine(read("brca_cell_lines"), read("brca_tcga", "bulk"))
     bd.pp.gene_groups(mdata, seeds=PAM50, n_groups=3)
-    subtype_map = {"LumA": "Luminal", "LumB": "Luminal", "Her2": "HER2", "Basal": "TNBC"}
-    subtype_map |= {"Normal": None, "Non-tumorigenic": None}
-    bd.tl.backward(mdata, subtype_key="subtype", subtype_map=subtype_map, methods=["dwls"])
+    bd.tl.backward(mdata, subtype_key="subtype", subtype_map=BREAST_SUBTYPES, methods=["dwls"])
     return pd.concat({str(n or "BIC"): bd.tl.compare_clusters(mdata, n_clusters=n).scores for n in (None, 3)})
 
 

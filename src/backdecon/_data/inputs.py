@@ -1,6 +1,8 @@
 """Everything that a call reads from a MuData, checked before any fitting."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -61,6 +63,12 @@ def read_inputs(mdata: MuData, *, layer: str | None, bulk_layer: str | None, sc_
     match = match_genes(mdata, storage.var, bulk.var)
     cells = Cells(storage, match.reference_columns, len(match.names), _recorded_sizes(sc, storage))
     return Inputs(sc, bulk, storage.var, match, read_bulk_units(bulk, bulk_layer, match.bulk_columns), cells)
+
+
+def reread_inputs(mdata: MuData, parameters: Mapping[str, Any], sc_mod: str, bulk_mod: str) -> Inputs:
+    """Read the cells and the bulk from the layers that a stored call used."""
+    layer, bulk_layer = parameters.get("layer"), parameters.get("bulk_layer")
+    return read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
 
 
 def read_bulk_inputs(

@@ -105,6 +105,8 @@ def load_samples_table(bulk: AnnData, key: str | None, table: str = "proportions
         raise KeyError(f"The result {key!r} has no {table} bounds: {record['method']} gives no intervals.")
     frame = _with_true_names(bulk.obsm[f"{table}_{key}"], bulk.obs_names, record)
     frame.attrs = {"fraction": record["fraction"]}
+    if source := record["parameters"].get("calibrated_on"):
+        frame.attrs["calibrated_on"] = source
     return frame
 
 

@@ -12,7 +12,7 @@ from backdecon._comparison import ENSEMBLE, Candidate, Comparison
 from backdecon._data.colours import stored_colours
 from backdecon._data.comparisons import find_comparison, unpack
 from backdecon._data.inputs import modality
-from backdecon._data.results import find_record, load_samples_table, load_signature
+from backdecon._data.results import load_samples_table, load_signature
 from backdecon._data.slots import ledger
 from backdecon._docs import documented
 
@@ -59,10 +59,7 @@ def proportions(
             f"`bound` must be 'lower' or 'upper', and a comparison's candidates have none; found {bound!r}."
         )
     if model is None:
-        table = load_samples_table(bulk, key, bound or "proportions")
-        if source := find_record(bulk, key)[1]["parameters"].get("calibrated_on"):
-            table.attrs["calibrated_on"] = source
-        return table
+        return load_samples_table(bulk, key, bound or "proportions")
     comparison = unpack(find_comparison(mdata, key))
     candidate = _ensemble(comparison) if model == ENSEMBLE else find_candidate(comparison, model)
     if not bulk.obs_names.isin(comparison.samples).all():

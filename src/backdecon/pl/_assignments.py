@@ -11,7 +11,7 @@ from mudata import MuData
 from backdecon import get
 from backdecon._docs import documented
 
-from ._comparison import comparison_colours, scored_row
+from ._comparison import comparison_colours, scored_rows
 from ._figure import Palette, Save, finish, literal
 from ._heatmap import heatmap_figure, swatches
 from ._layout import wrapped
@@ -62,7 +62,7 @@ def assignments(
     >>> bd.pl.assignments(mdata).images[0].get_array().shape
     (5, 5)
     """
-    row, cells = scored_row(get.scores(mdata, key), model, table), get.assignments(mdata, key)
+    row, cells = scored_rows(get.scores(mdata, key), model, table).iloc[0], get.assignments(mdata, key)
     is_labelled = "label" in cells
     known, assigned = cells["label" if is_labelled else "subtype"].cat, cells[f"{row['model']} ({row['table']})"].cat
     counts = np.zeros((len(known.categories), len(assigned.categories)), int)

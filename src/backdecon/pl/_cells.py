@@ -10,12 +10,11 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._comparison import BASELINE
 from backdecon._docs import documented
 from backdecon._types import Ints
 from backdecon.get._cells import marker_ranks
 
-from ._comparison import comparison_colours, scored_row
+from ._comparison import comparison_colours, scored_rows
 from ._figure import LEGEND_ROWS, Palette, Save, finish, legend_width, literal, side_legend, text_width
 from ._heatmap import colour_bar
 from ._layout import INCHES_PER_NAME, Panels, Runs, inches_below, panels
@@ -83,9 +82,10 @@ def cells(
     assigned = get.assignments(mdata, key)
     tracks = _tracks(assigned, get.scores(mdata, key), models, table)
     chosen = _spread(assigned["subtype"], list(tracks.values()), n_cells)
-    ranks = marker_ranks(mdata, key, np.sort(assigned.index[chosen]), sc_mod, bulk_mod)[assigned.index[chosen]]
+    positions = assigned.index[chosen]
+    ranks, markers = marker_ranks(mdata, key, np.sort(positions), sc_mod, bulk_mod)
     subtypes = assigned["subtype"].iloc[chosen].cat.remove_unused_categories().cat
-    groups = get.model(mdata, key).gene_groups.cat
+    groups = markers.cat
     types = list(dict.fromkeys(name for track in tracks.values() for name in track.cat.categories))
     colour = comparison_colours(mdata, key, types, palette, sc_mod, bulk_mod)
 
@@ -109,7 +109,7 @@ def cells(
     above.set_yticks(np.arange(len(tracks)) + 0.5, [literal(name) for name in tracks])
     above.tick_params(length=0)
 
-    values = down.with_gaps(across.with_gaps(ranks.to_numpy(), 1), 0)
+    values = down.with_gaps(across.with_gaps(ranks[positions].to_numpy(), 1), 0)
     image = below.pcolorfast(across.edges, down.edges, values, cmap="viridis", vmin=0, vmax=1)
     below.set(xlim=(0, across.length), ylim=(down.length, 0), ylabel="Gene group")
     below.set_xlabel(f"{len(chosen):,} of {len(assigned):,} scored cells, by subtype")
@@ -129,11 +129,10 @@ def _tracks(
 ) -> dict[str, pd.Series]:
     tracks = {"Label": assigned["label"]} if "label" in assigned else {}
     if models is None:
-        scored_row(scores, None, table)  # refuses a table that no model has
-        rows = scores[(scores["method"] != BASELINE) & ((scores["table"] == table) | (table is None))]
+        rows = scored_rows(scores, None, table)
         models = rows.drop_duplicates("model" if tracks else "hypothesis")["model"][:MOST_TRACKS].tolist()
     for model in [models] if isinstance(models, str) else models:
-        tracks[model] = assigned[f"{model} ({scored_row(scores, model, table)['table']})"]
+        tracks[model] = assigned[f"{model} ({scored_rows(scores, model, table)['table'].iloc[0]})"]
     return tracks
 
 

@@ -18,10 +18,10 @@ def comparison_colours(
     return dict(zip(types, colours(types, palette, stored), strict=True))
 
 
-def scored_row(scores: pd.DataFrame, model: str | None, table: str | None) -> pd.Series:
-    """Return the best row of the scores that has this model and this table."""
+def scored_rows(scores: pd.DataFrame, model: str | None, table: str | None) -> pd.DataFrame:
+    """Return the candidates' scores that have this model and this table, best first."""
     rows = scores[scores["method"] != BASELINE]
     for name, value in {"model": model, "table": table}.items():
         check_choice(name, value, [None, *rows[name].unique()])
         rows = rows if value is None else rows[rows[name] == value]
-    return rows.iloc[0]
+    return rows

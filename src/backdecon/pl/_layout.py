@@ -122,3 +122,9 @@ class Runs(NamedTuple):
         own = ax.xaxis if axis == "x" else ax.yaxis
         own.set_ticks(self.starts + self.sizes / 2, [literal(name) for name in names], rotation=rotation)
         own.set_tick_params(length=0)
+
+    def name_above(self, ax: Axes, names: Sequence[object]) -> None:
+        """Write the groups' names over the axes, which leaves the bottom to the items' own."""
+        above = ax.secondary_xaxis("top")
+        above.spines["top"].set_visible(False)
+        self.name(above, names)  # type: ignore[arg-type]

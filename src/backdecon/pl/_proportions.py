@@ -190,9 +190,7 @@ def _sample_axis(ax: Axes, cohort: _Cohort, runs: Runs, order: Ints) -> None:
     else:
         ax.set_xlabel(f"{len(order):,} samples" + ("" if cohort.groupby is None else f", by {literal(cohort.groupby)}"))
     if cohort.groupby is not None and is_named:
-        above = ax.secondary_xaxis("top")
-        above.spines["top"].set_visible(False)
-        runs.name(above, cohort.groups.names)  # type: ignore[arg-type]
+        runs.name_above(ax, cohort.groups.names)
     elif cohort.groupby is not None:
         runs.name(ax, cohort.groups.names)
 

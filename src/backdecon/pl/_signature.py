@@ -97,9 +97,7 @@ def signature(
     drawn.set_yticks(range(len(types)), map(literal, types))
     if is_named:
         drawn.set_xticks(runs.positions + 0.5, map(literal, genes), rotation=90, size="small")
-        above = drawn.secondary_xaxis("top")
-        above.spines["top"].set_visible(False)
-        runs.name(above, names)  # type: ignore[arg-type]
+        runs.name_above(drawn, names)
     else:
         runs.name(drawn, names)
         drawn.set_xlabel(f"{len(genes):,} genes")

@@ -8,7 +8,7 @@ from mudata import MuData
 
 from backdecon._assessment.residuals import agreement
 from backdecon._assessment.unexplained import unexplained_share
-from backdecon._data.inputs import modality, read_bulk_inputs, read_inputs
+from backdecon._data.inputs import modality, read_bulk_inputs, reread_inputs
 from backdecon._data.results import find_record, load_samples_table
 from backdecon._docs import documented
 from backdecon._messages import listed
@@ -68,11 +68,10 @@ def fit_report(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bul
     bulk = modality(mdata, bulk_mod, "bulk_mod")
     key, record = find_record(bulk, key)
     types, parameters = list(record["types"]), record["parameters"]
-    sources = {"bulk_layer": parameters.get("bulk_layer"), "sc_mod": sc_mod, "bulk_mod": bulk_mod}
     needs = METHODS[record["method"]].needs if record["method"] in METHODS else "signature"
     is_reference_free = needs == "nothing" or (needs == "optional signature" and "n_types" in parameters)
     if "groupby" in parameters and not is_reference_free:
-        inputs = read_inputs(mdata, layer=parameters.get("layer"), **sources)
+        inputs = reread_inputs(mdata, parameters, sc_mod, bulk_mod)
         basis = find_basis(robust.METHOD, inputs, parameters["groupby"], donor_key=parameters.get("donor_key"))
         if set(basis.types) != set(types):
             raise ValueError(
@@ -80,7 +79,7 @@ def fit_report(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bul
                 f"{key!r} has {listed(types, 10)}. Deconvolve again."
             )
     else:
-        inputs = read_bulk_inputs(mdata, **sources)
+        inputs = read_bulk_inputs(mdata, bulk_layer=parameters.get("bulk_layer"), sc_mod=sc_mod, bulk_mod=bulk_mod)
         genes, signature = stored_signature(inputs, key)
         basis = basis_of_signature(inputs, np.maximum(signature, 0), types, genes)
 

@@ -11,7 +11,7 @@ from mudata import MuData
 from backdecon._comparison import Candidate, Comparison
 from backdecon._data.comparisons import comparison_keys, find_comparison, pack, unpack
 from backdecon._data.gene_groups import Markers, find_genes, given_groups
-from backdecon._data.inputs import checked_signature, read_inputs, read_types
+from backdecon._data.inputs import checked_signature, read_types, reread_inputs
 from backdecon._data.labels import as_text, read_labels
 from backdecon._data.slots import check_name, check_writable, storable_parameters, write
 from backdecon._data.subtypes import SubtypeKey
@@ -108,8 +108,7 @@ def score(
     stored = unpack(find_comparison(mdata, key)) if key in keys else None
     if stored is not None:
         _check_same_setup(key, stored, setup)
-        layer, bulk_layer = stored.parameters.get("layer"), stored.parameters.get("bulk_layer")
-    inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
+    inputs = reread_inputs(mdata, setup if stored is None else stored.parameters, sc_mod, bulk_mod)
     check_name(key)
     check_writable(key, mdata, [f"uns/{key}"])
 

@@ -14,7 +14,7 @@ from backdecon._comparison import BASELINE, Candidate, Comparison
 from backdecon._data.cells import Cells
 from backdecon._data.colours import stored_colours
 from backdecon._data.comparisons import comparison_keys, find_comparison, unpack
-from backdecon._data.inputs import read_inputs
+from backdecon._data.inputs import reread_inputs
 from backdecon._data.labels import as_text
 from backdecon._docs import documented
 from backdecon._messages import listed
@@ -239,8 +239,7 @@ def _real_cells(
     mdata: MuData, key: str | None, comparison: Comparison, sc_mod: str, bulk_mod: str
 ) -> tuple[Cells, Edges]:
     """Return the markers of the cells that were compared, and their bins."""
-    layers = {name: comparison.parameters.get(name) for name in ("layer", "bulk_layer")}
-    inputs = read_inputs(mdata, **layers, sc_mod=sc_mod, bulk_mod=bulk_mod)
+    inputs = reread_inputs(mdata, comparison.parameters, sc_mod, bulk_mod)
     # Under the paper's zero rule the cells are checked without holding each one's binned non-zeros.
     cells = reopen(inputs, replace(comparison, zeros="include"), key or comparison_keys(mdata)[-1]).cells
     return cells, bin_edges(cells, among_non_zeros=comparison.zeros == "dropout")

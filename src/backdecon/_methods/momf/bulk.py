@@ -7,6 +7,7 @@ its scale is estimated and not read off the counts, it serves equally for TPM an
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self, TypeVar
 
 import numpy as np
@@ -91,7 +92,7 @@ class BulkModel:
             return weighted[:, batch] @ ratio, weighted[:, batch] @ damping, log_likelihood
 
         ratios, dampings, log_likelihoods = zip(*self._map(sums, profiles, fractions), strict=True)
-        ratio, damping = np.sum(ratios, axis=0).T, np.sum(dampings, axis=0).T
+        ratio, damping = reduce(np.add, ratios).T, reduce(np.add, dampings).T
         return self.platform * profiles * ratio, self.platform * damping, sum(log_likelihoods)
 
     def _dispersion(self, panel: Floats, fractions: Floats, average: Floats) -> Floats:
