@@ -10,12 +10,6 @@ import pytest
 
 
 @pytest.fixture(autouse=True)
-def _examples_write_elsewhere(request, monkeypatch):
-    if isinstance(request.node, pytest.DoctestItem):
-        monkeypatch.chdir(request.getfixturevalue("tmp_path"))
-
-
-@pytest.fixture(autouse=True)
 def _close_figures():
     yield
     import matplotlib.pyplot as plt

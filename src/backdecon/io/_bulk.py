@@ -75,8 +75,9 @@ def read_bulk(
     Examples
     --------
     >>> from pathlib import Path
+    >>> from tempfile import mkdtemp
     >>> import backdecon as bd
-    >>> path = Path("counts.csv")
+    >>> path = Path(mkdtemp(), "counts.csv")
     >>> _ = path.write_text("Geneid;Length;healthy;ill\nCD3E;1500;10,5;3\nLYZ;900;0;250\n")
     >>> bd.io.read_bulk(path).to_df()
              CD3E    LYZ

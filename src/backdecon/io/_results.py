@@ -32,8 +32,9 @@ def read_signature(path: FilePath, *, sheet: str | None = None, decimal: Decimal
     Examples
     --------
     >>> from pathlib import Path
+    >>> from tempfile import mkdtemp
     >>> import backdecon as bd
-    >>> path = Path("signature.tsv")
+    >>> path = Path(mkdtemp(), "signature.tsv")
     >>> _ = path.write_text("Gene symbol\tT cells\tMonocytes\nCD3E\t310.5\t2\nLYZ\t4\t9000\n")
     >>> bd.io.read_signature(path)
           T cells  Monocytes
@@ -69,8 +70,9 @@ def read_proportions(path: FilePath, *, sheet: str | None = None, decimal: Decim
     Examples
     --------
     >>> from pathlib import Path
+    >>> from tempfile import mkdtemp
     >>> import backdecon as bd
-    >>> path = Path("CIBERSORTx_Results.csv")
+    >>> path = Path(mkdtemp(), "CIBERSORTx_Results.csv")
     >>> _ = path.write_text("Mixture,T,B,P-value,Correlation,RMSE\nill,0.75,0.25,0.01,0.9,0.4\n")
     >>> bd.io.read_proportions(path)
             T     B
