@@ -35,3 +35,10 @@ def test_long_and_odd_names_stay_text_and_fit_the_figure(n_types):
     assert len(ax.get_legend().get_texts()) == n_types
     assert all(figure.bbox.contains(*corner) for corner in ax.get_legend().get_window_extent().corners())
     assert ax.bbox.width / figure.dpi > 2.5
+
+
+def test_a_type_that_maps_to_itself_keeps_its_colour():
+    mdata = Tissue().mdata()
+    mdata["sc"].uns["cell_type_colors"] = colours = ["#ff0000", "#00ff00", "#0000ff", "#000000"]
+    ax = bd.pl.evaluation(mdata, type_map={name: name for name in deconvolved(mdata)})
+    assert [to_hex(points.get_facecolor()[0]) for points in ax.collections] == colours

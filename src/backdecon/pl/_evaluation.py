@@ -70,8 +70,9 @@ def evaluation(
         stored = get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod)
     pairs = get.against_truth(mdata, truth, results={name: key}, type_map=type_map, bulk_mod=bulk_mod)
     by_type = type_scores(pairs)
-    stored = {own: colour for own, colour in stored.items() if own not in (type_map or {})}
     total, r = result_scores(by_type).iloc[0], by_type["r"].droplevel("result")
+    # Types that were mapped onto others give up their colours.
+    stored = {own: colour for own, colour in stored.items() if own in r.index or own not in (type_map or {})}
     labels = [own if np.isnan(value) else f"{own} (r = {value:.2f})" for own, value in r.items()]
 
     side = 3.6 + 1.4 * min(len(labels), LEGEND_ROWS) / LEGEND_ROWS
