@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from backdecon._data.inputs import read_all_cells
+from backdecon._inputs.inputs import read_all_cells
 
 
 def as_cells(counts):

@@ -3,7 +3,7 @@
 import numpy as np
 from reference_data import expected, given
 
-from backdecon._reference import Pools
+from backdecon._reference.reference import Pools
 
 
 def signature_and_bulk(case, *, cpm=False):

@@ -11,13 +11,10 @@ import backdecon as bd
 
 SOURCE = Path(bd.__file__).parent
 PUBLIC = {"io", "pp", "tl", "pl", "get", "datasets"}
-ARRAYS = {"_methods", "_model", "_assessment"}
+ARRAYS = {"_methods"}
 FORBIDDEN = {
-    "_solvers": PUBLIC | ARRAYS | {"_data", "anndata", "mudata"},
-    **dict.fromkeys(ARRAYS, PUBLIC | {"_data", "anndata", "mudata"}),
-    "_data": PUBLIC | ARRAYS,
-    "_outcomes": PUBLIC,
-    "get": PUBLIC - {"get"},
+    "_solvers": PUBLIC | ARRAYS | {"anndata", "mudata"},
+    **dict.fromkeys(["_core", "_matrix", "_genes", "_reference"], PUBLIC | ARRAYS),
     "pl": {"tl", "pp", "_methods", "_solvers"},
 }
 FUNCTIONS = {

@@ -6,14 +6,14 @@ from reference_data import expected, given, outside
 from scipy import optimize, sparse, stats
 
 import backdecon as bd
-from backdecon._data.cells import Cells
-from backdecon._data.inputs import read_all_cells, read_types
-from backdecon._data.labels import read_labels
-from backdecon._data.summary import summarise
+from backdecon._inputs.inputs import read_all_cells, read_types
+from backdecon._matrix.cells import Cells
 from backdecon._methods.momf.admm import solve_admm
 from backdecon._methods.momf.bulk import KNEE, BulkModel
 from backdecon._methods.momf.cells import update_cells
 from backdecon._methods.momf.em import Prior
+from backdecon._reference.sums import summarise
+from backdecon._tables.labels import read_labels
 
 SOLVERS = [{}, {"solver": "admm", "rounds": 200}]
 

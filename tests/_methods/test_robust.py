@@ -7,12 +7,12 @@ from scipy import optimize, stats
 from tissue_data import Tissue, deconvolved, rmse
 
 import backdecon as bd
-from backdecon._data.inputs import read_inputs
+from backdecon._inputs.inputs import read_inputs
 from backdecon._methods import robust
 from backdecon._methods.robust.profiles import MARKERS, Profiles, informative_genes
 from backdecon._methods.robust.regression import DEGREES_OF_FREEDOM, Samples, regress, student_weights
 from backdecon._methods.robust.stages import Cohort
-from backdecon._reference import Pools
+from backdecon._reference.reference import Pools
 from backdecon.tl._deconvolve import find_basis
 
 

@@ -6,7 +6,7 @@ from scipy import sparse
 
 import backdecon as bd
 from backdecon._methods import scaden, scaden_network
-from backdecon._reference import CellSample
+from backdecon._reference.reference import CellSample
 
 
 @pytest.fixture

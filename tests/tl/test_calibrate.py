@@ -6,7 +6,7 @@ from scipy import optimize
 from tissue_data import Tissue, deconvolved, rmse
 
 import backdecon as bd
-from backdecon._assessment.calibration import SCALE_SPREAD, from_cells
+from backdecon._validation.calibration import SCALE_SPREAD, from_cells
 
 WRONG_SIZES = {"T0": 2000, "T1": 1000, "T2": 3000, "T3": 2000}
 

@@ -7,7 +7,7 @@ from model_data import snapshot
 from sklearn.metrics import adjusted_rand_score
 
 import backdecon as bd
-from backdecon._data import rows
+from backdecon._matrix import rows
 
 
 def compared(truth, **options):

@@ -8,12 +8,12 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.special import wrightomega
 
-from backdecon._messages import listed
-from backdecon._reference import Reference
+from backdecon._core.messages import listed
+from backdecon._core.types import MILLION, Bools, Floats, Ints
+from backdecon._reference.reference import Reference
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.poisson import poisson_mixture
 from backdecon._solvers.scaling import shares
-from backdecon._types import MILLION, Bools, Floats, Ints
 
 from .contract import Fit, Method, Problem
 

@@ -4,9 +4,9 @@ from typing import cast
 
 import numpy as np
 
-from backdecon._reference import Reference
+from backdecon._core.types import Floats, Ints
+from backdecon._reference.reference import Reference
 from backdecon._solvers.scaling import shares
-from backdecon._types import Floats, Ints
 
 from .bayesprism import bayesprism, profiles, state_counts, usable_genes
 from .contract import Problem

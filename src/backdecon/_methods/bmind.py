@@ -4,9 +4,9 @@ from typing import cast
 
 import numpy as np
 
+from backdecon._core.types import Floats
 from backdecon._solvers.nnls import nnls
 from backdecon._solvers.scaling import shares
-from backdecon._types import Floats
 
 from .contract import Fit, Method, Problem
 

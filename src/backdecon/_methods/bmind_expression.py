@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backdecon._reference import Pools, Reference
+from backdecon._core.types import MILLION, Floats
+from backdecon._reference.reference import Pools, Reference
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
-from backdecon._types import MILLION, Floats
 
 _MEAN_PRECISION = 2.0
 _DEGREES_OF_FREEDOM = 50

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from backdecon._estimate import Fraction
-from backdecon._reference import Reference
-from backdecon._types import Floats
+from backdecon._core.result import Fraction
+from backdecon._core.types import Floats
+from backdecon._reference.reference import Reference
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,10 +10,10 @@ from typing import TypeAlias
 import numpy as np
 from scipy.sparse.linalg import eigsh
 
+from backdecon._core.types import Floats
 from backdecon._solvers.inexact_nnls import inexact_nnls
 from backdecon._solvers.nnls import nnls
 from backdecon._solvers.scaling import shares
-from backdecon._types import Floats
 
 from .contract import Fit, Method, Problem
 from .factorisation import Factors, factorise

@@ -4,9 +4,9 @@ from typing import cast
 
 import numpy as np
 
+from backdecon._core.types import Floats
 from backdecon._solvers.nnls import simplex_qp
 from backdecon._solvers.scaling import z_scores
-from backdecon._types import Floats
 
 from .contract import Fit, Method, Problem
 

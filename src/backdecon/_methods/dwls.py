@@ -4,12 +4,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from backdecon._messages import progress, warn
+from backdecon._core.messages import progress, warn
+from backdecon._core.types import Floats, Ints
 from backdecon._solvers.gram import WeightedGram, pair_index
 from backdecon._solvers.least_squares import least_squares
 from backdecon._solvers.nnls import nnls
 from backdecon._solvers.scaling import shares
-from backdecon._types import Floats, Ints
 
 from .contract import Fit, Method, Problem
 from .dwls_subsets import N_SUBSETS, gene_subsets

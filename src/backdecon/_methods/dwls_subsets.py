@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from backdecon._types import Bools
+from backdecon._core.types import Bools
 
 N_SUBSETS = 100
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backdecon._types import Floats
+from backdecon._core.types import Floats
 
 from .contract import Fit, Problem
 

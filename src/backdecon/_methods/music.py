@@ -4,12 +4,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from backdecon._reference import Pools, Reference
+from backdecon._core.types import Floats
+from backdecon._reference.reference import Pools, Reference
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
 from backdecon._solvers.scaling import shares
-from backdecon._types import Floats
 
 from .contract import Fit, Method, Problem
 

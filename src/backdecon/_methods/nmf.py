@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from backdecon._messages import progress
-from backdecon._types import Floats, Ints
+from backdecon._core.messages import progress
+from backdecon._core.types import Floats, Ints
 
 from .contract import Fit, Method, Problem
 from .factorisation import Factors, factorise

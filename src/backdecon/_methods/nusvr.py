@@ -4,10 +4,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from backdecon._core.types import Floats
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.scaling import shares, z_scores
 from backdecon._solvers.svr import nu_svr
-from backdecon._types import Floats
 
 from .contract import Fit, Method, Problem
 

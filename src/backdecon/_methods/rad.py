@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from backdecon._messages import progress
+from backdecon._core.messages import progress
+from backdecon._core.types import Bools, Floats
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls, simplex_qp
 from backdecon._solvers.scaling import shares
-from backdecon._types import Bools, Floats
 
 from .contract import Fit, Method, Problem
 from .factorisation import Factors, factorise

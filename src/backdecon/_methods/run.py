@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from backdecon._estimate import Estimate, Fraction
-from backdecon._messages import listed, progress
-from backdecon._threads import thread_map
-from backdecon._types import Floats, Ints
+from backdecon._core.fractions import convert, normalised
+from backdecon._core.messages import listed, progress
+from backdecon._core.result import Estimate, Fraction
+from backdecon._core.threads import thread_map
+from backdecon._core.types import Floats, Ints
 
 from .contract import Fit, Method, Problem
-from .fractions import convert, normalised
 
 SAMPLES_PER_BATCH = 250
 INTERVAL = (0.05, 0.95)

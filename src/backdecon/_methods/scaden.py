@@ -5,10 +5,10 @@ from typing import cast
 import numpy as np
 from scipy.sparse import csr_array
 
-from backdecon._reference import CellSample, Reference
+from backdecon._core.types import MILLION, Floats
+from backdecon._reference.reference import CellSample, Reference
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.scaling import shares
-from backdecon._types import MILLION, Floats
 
 from .contract import Fit, Method, Problem
 from .scaden_network import ARCHITECTURES, check_device, train

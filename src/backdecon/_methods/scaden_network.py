@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from backdecon._messages import progress
-from backdecon._types import Floats, Ints
+from backdecon._core.messages import progress
+from backdecon._core.types import Floats, Ints
 
 if TYPE_CHECKING:
     import torch

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from backdecon._data.labels import MISSING, read_labels
-from backdecon._messages import listed, logger
-from backdecon._types import Bools, Floats
+from backdecon._core.messages import listed, logger
+from backdecon._core.types import Bools, Floats
+from backdecon._tables.labels import MISSING, read_labels
 
 MIN_EVENTS = 5
 """Per coefficient of a Cox model, and for a log-rank test."""

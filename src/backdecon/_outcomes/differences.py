@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from backdecon._data.labels import Labels, as_text, read_joint_labels, read_labels
-from backdecon._messages import listed
-from backdecon._types import Bools, Floats, Ints
+from backdecon._core.messages import listed
+from backdecon._core.types import Bools, Floats, Ints
+from backdecon._tables.labels import Labels, as_text, read_joint_labels, read_labels
 
 from .fractions import is_constant, without_dust, zeros_note
 from .significance import permutation_p, with_adjusted

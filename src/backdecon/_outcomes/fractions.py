@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backdecon._types import Floats
+from backdecon._core.types import Floats
 
 ZERO = 1e-6
 """Less than a cell in a million: iterative methods approach zero without reaching it."""

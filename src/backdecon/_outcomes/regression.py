@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from backdecon._messages import progress
-from backdecon._types import Bools, Floats
+from backdecon._core.messages import progress
+from backdecon._core.types import Bools, Floats
 
 from .clinical import check_outcome, is_collinear, read_covariates, read_numbers, read_survival, standardised
 from .fractions import is_constant, without_dust, zeros_note

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from backdecon._types import Floats, Ints
+from backdecon._core.types import Floats, Ints
 
 N_PERMUTATIONS = 9999
 BATCH = 101

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from backdecon._types import Bools, Floats, Ints
+from backdecon._core.types import Bools, Floats, Ints
 
 from .significance import permutation_p, with_adjusted
 

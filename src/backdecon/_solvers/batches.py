@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
-from backdecon._messages import progress
-from backdecon._threads import thread_map
+from backdecon._core.messages import progress
+from backdecon._core.threads import thread_map
 
 T = TypeVar("T")
 

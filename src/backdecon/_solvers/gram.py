@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from backdecon._types import Floats, Ints
+from backdecon._core.types import Floats, Ints
 
 _TABLE_ENTRIES = 2**23  # 64 MB
 

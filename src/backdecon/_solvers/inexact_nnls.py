@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from backdecon._kernels import kernel
-from backdecon._types import Floats
+from backdecon._core.kernels import kernel
+from backdecon._core.types import Floats
 
 from .nnls import factor_row, solve_free
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backdecon._types import Bools, Floats
+from backdecon._core.types import Bools, Floats
 
 # A column with less than this share of its squared length outside the span of the earlier ones depends on them.
 _DEPENDENT = 1e-12

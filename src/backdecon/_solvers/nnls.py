@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from backdecon._kernels import kernel
-from backdecon._types import Floats, Ints
+from backdecon._core.kernels import kernel
+from backdecon._core.types import Floats, Ints
 
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # A column with less than this share of its squared length outside the span of the others is left out of a start.

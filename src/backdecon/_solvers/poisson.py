@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from backdecon._messages import warn
-from backdecon._types import Floats
+from backdecon._core.messages import warn
+from backdecon._core.types import Floats
 
 from .gram import WeightedGram
 from .least_squares import least_squares

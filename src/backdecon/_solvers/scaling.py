@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backdecon._types import Floats
+from backdecon._core.types import Floats
 
 
 def z_scores(columns: Floats) -> Floats:

@@ -10,8 +10,8 @@ Mehrotra's predictor-corrector method solves it from a feasible start. Slacks an
 
 import numpy as np
 
-from backdecon._messages import warn
-from backdecon._types import Floats
+from backdecon._core.messages import warn
+from backdecon._core.types import Floats
 
 from .gram import WeightedGram
 from .least_squares import least_squares

@@ -9,15 +9,15 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-from backdecon._data.inputs import read_all_cells, read_types
-from backdecon._data.labels import as_text
-from backdecon._data.slots import storable_frame
-from backdecon._data.summary import summarise
-from backdecon._data.tables import aligned_fractions
-from backdecon._docs import documented
-from backdecon._messages import listed
-from backdecon._model.markers import select_markers
-from backdecon._types import MILLION, Bools, Floats, Ints, Labels, Seed
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed
+from backdecon._core.types import MILLION, Bools, Floats, Ints, Labels, Seed
+from backdecon._inputs.inputs import read_all_cells, read_types
+from backdecon._reference.markers import select_markers
+from backdecon._reference.sums import summarise
+from backdecon._store.slots import storable_frame
+from backdecon._tables.checks import aligned_fractions
+from backdecon._tables.labels import as_text
 from backdecon.pp import combine
 
 POOL_PER_TYPE = 2000

@@ -6,8 +6,8 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-from backdecon._docs import documented
-from backdecon._types import Seed
+from backdecon._core.docs import documented
+from backdecon._core.types import Seed
 from backdecon.pp import combine
 
 PAPER_CELLS = (272, 34, 19, 17)

@@ -8,12 +8,12 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-from backdecon._data.inputs import read_all_cells, read_types
-from backdecon._data.labels import as_text, read_labels
-from backdecon._data.slots import storable_frame
-from backdecon._docs import documented
-from backdecon._messages import listed
-from backdecon._types import Bools, Ints, Labels, Seed
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed
+from backdecon._core.types import Bools, Ints, Labels, Seed
+from backdecon._inputs.inputs import read_all_cells, read_types
+from backdecon._store.slots import storable_frame
+from backdecon._tables.labels import as_text, read_labels
 from backdecon.pp import combine
 
 from ._mixtures import POOL_PER_TYPE, mix

@@ -8,10 +8,10 @@ from anndata import AnnData
 from mudata import MuData
 from scipy import sparse
 
-from backdecon._data.slots import storable_frame
-from backdecon._data.tables import aligned_fractions, pattern_levels
-from backdecon._docs import documented
-from backdecon._types import Seed
+from backdecon._core.docs import documented
+from backdecon._core.types import Seed
+from backdecon._store.slots import storable_frame
+from backdecon._tables.checks import aligned_fractions, pattern_levels
 from backdecon.pp import combine
 
 GROUPS = ["A", "B", "C"]

@@ -8,12 +8,12 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._data.inputs import modality
-from backdecon._data.measured import TypeMap, read_measured
-from backdecon._data.results import find_record, load_samples_table, stored_keys
-from backdecon._data.tables import aligned_fractions
-from backdecon._docs import documented
-from backdecon._methods.fractions import normalised
+from backdecon._core.docs import documented
+from backdecon._core.fractions import normalised
+from backdecon._inputs.inputs import modality
+from backdecon._store.results import find_record, load_samples_table, stored_keys
+from backdecon._tables.checks import aligned_fractions
+from backdecon._validation.measured import TypeMap, read_measured
 
 Results: TypeAlias = str | Sequence[str] | Mapping[str, str | pd.DataFrame] | None
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._data.comparisons import find_comparison, order_of, unpack
-from backdecon._data.gene_groups import find_genes
-from backdecon._data.inputs import reread_inputs
-from backdecon._model.ranks import count_at_or_below
-from backdecon._types import Ints
+from backdecon._backward.ranks import count_at_or_below
+from backdecon._backward.storage import find_comparison, order_of, unpack
+from backdecon._core.types import Ints
+from backdecon._inputs.gene_groups import find_genes
+from backdecon._inputs.inputs import reread_inputs
 
 
 def marker_ranks(

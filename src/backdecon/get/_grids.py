@@ -5,8 +5,8 @@ from typing import Literal
 import pandas as pd
 from mudata import MuData
 
-from backdecon._data.comparisons import find_comparison, unpack
-from backdecon._docs import documented
+from backdecon._backward.storage import find_comparison, unpack
+from backdecon._core.docs import documented
 
 
 @documented

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import pandas as pd
 from mudata import MuData
 
-from backdecon._comparison import BASELINE, Candidate, Comparison
-from backdecon._data.comparisons import find_comparison, scores_of, unpack
-from backdecon._docs import documented
-from backdecon._messages import listed
-from backdecon._model.ranking import scored_composition
+from backdecon._backward.comparison import BASELINE, Candidate, Comparison
+from backdecon._backward.ranking import scored_composition
+from backdecon._backward.storage import find_comparison, scores_of, unpack
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed
 
 
 class Model(NamedTuple):

@@ -8,13 +8,13 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._comparison import ENSEMBLE, Candidate, Comparison
-from backdecon._data.colours import stored_colours
-from backdecon._data.comparisons import find_comparison, unpack
-from backdecon._data.inputs import modality
-from backdecon._data.results import load_samples_table, load_signature
-from backdecon._data.slots import ledger
-from backdecon._docs import documented
+from backdecon._backward.comparison import ENSEMBLE, Candidate, Comparison
+from backdecon._backward.storage import find_comparison, unpack
+from backdecon._core.docs import documented
+from backdecon._inputs.inputs import modality
+from backdecon._store.results import load_samples_table, load_signature
+from backdecon._store.slots import ledger
+from backdecon._tables.colours import stored_colours
 
 from ._model import find_candidate
 

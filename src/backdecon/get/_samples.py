@@ -3,11 +3,11 @@
 import numpy as np
 from mudata import MuData
 
-from backdecon._data.comparisons import comparison_keys, find_comparison
-from backdecon._data.inputs import modality
-from backdecon._data.labels import read_labels, renamed
-from backdecon._data.results import find_record
-from backdecon._types import Labels
+from backdecon._backward.storage import comparison_keys, find_comparison
+from backdecon._core.types import Labels
+from backdecon._inputs.inputs import modality
+from backdecon._store.results import find_record
+from backdecon._tables.labels import read_labels, renamed
 
 NO_GROUP = "NA"
 

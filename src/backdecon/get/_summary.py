@@ -3,10 +3,10 @@
 import numpy as np
 from mudata import MuData
 
-from backdecon._comparison import BASELINE, Comparison
-from backdecon._data.comparisons import find_comparison, unpack
-from backdecon._docs import documented
-from backdecon._estimate import FRACTION_NAMES
+from backdecon._backward.comparison import BASELINE, Comparison
+from backdecon._backward.storage import find_comparison, unpack
+from backdecon._core.docs import documented
+from backdecon._core.result import FRACTION_NAMES
 
 
 @documented

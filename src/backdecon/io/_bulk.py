@@ -10,8 +10,8 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 
-from backdecon._messages import listed, logger, progress, warn
-from backdecon._types import Floats
+from backdecon._core.messages import listed, logger, progress, warn
+from backdecon._core.types import Floats
 
 from ._layouts import SAMPLE_FILES, SIDE_FILES, UNITS
 from ._samples import join, n_described, names_from_files, read_sheets, typed

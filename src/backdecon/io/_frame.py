@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from backdecon._data.labels import as_text
-from backdecon._messages import listed, logger
+from backdecon._core.messages import listed, logger
+from backdecon._tables.labels import as_text
 
 from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SUMMARY_ROWS, role
 from ._samples import typed

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import takewhile, zip_longest
 
-from backdecon._messages import listed
+from backdecon._core.messages import listed
 
 from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SAMPLE_COLUMN, STAR_COLUMNS, SUMMARY_ROWS, TYPE_COLUMN, role
 from ._text import MISSING

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from backdecon._messages import listed, logger
+from backdecon._core.messages import listed, logger
 
 from ._layouts import FIT_COLUMNS, TYPE_COLUMN, folded
 from ._table import Table, read_table, warn_of_gaps

@@ -9,8 +9,8 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 
-from backdecon._messages import listed, logger, warn
-from backdecon._types import Ints
+from backdecon._core.messages import listed, logger, warn
+from backdecon._core.types import Ints
 
 from ._layouts import FILE_ENDING, SAMPLE_COLUMN, role
 from ._preambles import read_geo_samples

@@ -11,8 +11,8 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from backdecon._messages import listed, logger, warn
-from backdecon._types import Floats
+from backdecon._core.messages import listed, logger, warn
+from backdecon._core.types import Floats
 
 from ._header import Header, find_header
 from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, STAR_COLUMNS, SUMMARY_ROWS, role

@@ -15,8 +15,8 @@ from zipfile import BadZipFile
 
 import pandas as pd
 
-from backdecon._messages import listed
-from backdecon._types import Floats
+from backdecon._core.messages import listed
+from backdecon._core.types import Floats
 
 FilePath: TypeAlias = str | PathLike[str]
 Decimal: TypeAlias = Literal[".", ","]

@@ -9,7 +9,7 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._docs import documented
+from backdecon._core.docs import documented
 
 from ._comparison import comparison_colours, scored_rows
 from ._figure import Palette, Save, finish, literal

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._docs import documented
+from backdecon._core.docs import documented
 from backdecon._outcomes.clinical import read_numbers
+from backdecon._outcomes.cohort import cohort_behind
 from backdecon._outcomes.differences import Design
 from backdecon._outcomes.fractions import is_constant
-from backdecon.get._cohort import cohort_behind
 
 from ._box import MOST_BOXES, MOST_POINTS, box
 from ._figure import Palette, Save, colours, finish, literal, side_legend, text_width

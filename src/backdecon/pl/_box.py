@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from backdecon._types import Floats
+from backdecon._core.types import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

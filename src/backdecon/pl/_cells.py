@@ -10,8 +10,8 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._docs import documented
-from backdecon._types import Ints
+from backdecon._core.docs import documented
+from backdecon._core.types import Ints
 from backdecon.get._cells import marker_ranks
 
 from ._comparison import comparison_colours, scored_rows

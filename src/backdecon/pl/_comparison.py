@@ -4,7 +4,7 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._comparison import BASELINE
+from backdecon._backward.comparison import BASELINE
 from backdecon.get._samples import comparison_key
 
 from ._figure import Palette, check_choice, colours

@@ -9,11 +9,11 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._assessment.scores import result_scores, type_scores
-from backdecon._data.inputs import modality
-from backdecon._data.measured import TypeMap
-from backdecon._data.results import find_record
-from backdecon._docs import documented
+from backdecon._core.docs import documented
+from backdecon._inputs.inputs import modality
+from backdecon._store.results import find_record
+from backdecon._validation.measured import TypeMap
+from backdecon._validation.scores import result_scores, type_scores
 
 from ._figure import LEGEND_ROWS, Palette, Save, axes, colours, finish, legend_width, literal, side_legend
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, TypeAlias
 
-from backdecon._messages import listed
+from backdecon._core.messages import listed
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist

@@ -8,8 +8,8 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
-from backdecon._docs import documented
-from backdecon._model.zero_rule import STANDARD_DEVIATIONS
+from backdecon._backward.zero_rule import STANDARD_DEVIATIONS
+from backdecon._core.docs import documented
 
 from ._figure import Save, check_choice, finish, side_legend, text_width
 from ._heatmap import heatmap, heatmap_figure

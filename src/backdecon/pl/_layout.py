@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from backdecon._types import Floats, Ints
+from backdecon._core.types import Floats, Ints
 
 from ._figure import INCHES_PER_CHARACTER, literal, text_width
 

@@ -8,7 +8,7 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
-from backdecon._docs import documented
+from backdecon._core.docs import documented
 
 from ._comparison import comparison_colours
 from ._figure import Palette, Save, axes, check_choice, finish, literal, text_width

@@ -9,7 +9,7 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
-from backdecon.get._cohort import Cohort
+from backdecon._outcomes.cohort import Cohort
 
 from ._figure import Palette, colours
 

@@ -9,8 +9,8 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._docs import documented
-from backdecon._types import Ints, Labels
+from backdecon._core.docs import documented
+from backdecon._core.types import Ints, Labels
 from backdecon.get._samples import result_title, sample_groups
 
 from ._box import MOST_BOXES, box

@@ -9,7 +9,7 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._docs import documented
+from backdecon._core.docs import documented
 from backdecon.get._samples import result_title
 
 from ._figure import Palette, Save, axes, colours, finish, literal, text_width

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._docs import documented
+from backdecon._core.docs import documented
+from backdecon._outcomes.cohort import cohort_behind
 from backdecon._outcomes.survival import Survival
-from backdecon.get._cohort import cohort_behind
 
 from ._figure import Palette, Save, axes, colours, finish, legend_width, literal, side_legend, text_width
 from ._outcome_labels import margin_labels, p_text, type_colours

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import pandas as pd
 
-from backdecon._docs import documented
-from backdecon._model.clusters import REAL, ClusterComparison
+from backdecon._backward.clusters import REAL, ClusterComparison
+from backdecon._core.docs import documented
 
 from ._figure import LEGEND_ROWS, Palette, Save, check_choice, colours, finish, legend_width, side_legend
 from ._layout import PANEL_INCHES, Panels, panel_grid, text_height, wrapped

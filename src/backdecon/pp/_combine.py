@@ -10,13 +10,13 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._data.gene_names import as_names
-from backdecon._data.gene_pairing import best_pairing
-from backdecon._data.genes import SETTINGS, checked_match, is_transposed, report
-from backdecon._data.labels import as_text
-from backdecon._data.lazy import load_annotations
-from backdecon._data.logarithm import Logarithm
-from backdecon._messages import listed, logger
+from backdecon._core.messages import listed, logger
+from backdecon._genes.matching import SETTINGS, checked_match, is_transposed, report
+from backdecon._genes.names import as_names
+from backdecon._genes.pairing import best_pairing
+from backdecon._matrix.lazy import load_annotations
+from backdecon._matrix.logarithm import Logarithm
+from backdecon._tables.labels import as_text
 from backdecon.io._frame import annotations, to_anndata
 from backdecon.io._samples import read_sheets
 from backdecon.io._text import FilePath

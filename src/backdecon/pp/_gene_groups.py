@@ -7,15 +7,15 @@ import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._data.bulk import read_bulk_units
-from backdecon._data.gene_groups import COLUMN, Markers, check_storable, given_groups, groups_of_names, store_groups
-from backdecon._data.genes import match_genes
-from backdecon._data.inputs import Inputs, read_inputs
-from backdecon._data.subtypes import SubtypeKey, read_subtypes
-from backdecon._docs import documented
-from backdecon._messages import listed, logger
-from backdecon._model.gene_grouping import by_subtype, cluster, extend, raised_with_their_set, standardised
-from backdecon._types import Bools, Floats, GeneGroups, Labels, Seed
+from backdecon._backward.gene_grouping import by_subtype, cluster, extend, raised_with_their_set, standardised
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed, logger
+from backdecon._core.types import Bools, Floats, GeneGroups, Labels, Seed
+from backdecon._genes.matching import match_genes
+from backdecon._inputs.gene_groups import COLUMN, Markers, check_storable, given_groups, groups_of_names, store_groups
+from backdecon._inputs.inputs import Inputs, read_inputs
+from backdecon._matrix.bulk import read_bulk_units
+from backdecon._tables.subtypes import SubtypeKey, read_subtypes
 
 N_GENES = 200
 MIN_DETECTED = 0.1

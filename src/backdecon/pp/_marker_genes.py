@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from mudata import MuData
 
-from backdecon._data.gene_groups import COLUMN, check_storable, find_genes, store_groups
-from backdecon._data.inputs import read_inputs, read_types
-from backdecon._data.summary import summarise
-from backdecon._docs import documented
-from backdecon._messages import listed, logger
-from backdecon._model.markers import RULES, Rule, select_markers
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed, logger
+from backdecon._inputs.gene_groups import COLUMN, check_storable, find_genes, store_groups
+from backdecon._inputs.inputs import read_inputs, read_types
+from backdecon._reference.markers import RULES, Rule, select_markers
+from backdecon._reference.sums import summarise
 
 
 @documented

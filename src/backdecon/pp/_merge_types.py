@@ -6,11 +6,11 @@ from typing import Any
 import pandas as pd
 from mudata import MuData
 
-from backdecon._data.inputs import modality
-from backdecon._data.labels import as_text, read_labels, renamed
-from backdecon._data.slots import check_writable, write
-from backdecon._docs import documented
-from backdecon._messages import listed, logger
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed, logger
+from backdecon._inputs.inputs import modality
+from backdecon._store.slots import check_writable, write
+from backdecon._tables.labels import as_text, read_labels, renamed
 
 
 @documented

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 from mudata import MuData
 
-from backdecon._blocks import CellBlock
-from backdecon._data.gene_groups import find_genes
-from backdecon._data.inputs import read_inputs
-from backdecon._data.slots import check_writable, write
-from backdecon._docs import documented
-from backdecon._messages import logger
-from backdecon._types import Ints
+from backdecon._core.docs import documented
+from backdecon._core.messages import logger
+from backdecon._core.types import Ints
+from backdecon._inputs.gene_groups import find_genes
+from backdecon._inputs.inputs import read_inputs
+from backdecon._matrix.blocks import CellBlock
+from backdecon._store.slots import check_writable, write
 
 COLUMN = "momf_gene"
 

@@ -7,12 +7,12 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._data.bulk import read_bulk_units
-from backdecon._data.gene_pairing import best_pairing
-from backdecon._data.inputs import modality
-from backdecon._docs import documented
-from backdecon._messages import listed, logger, warn
-from backdecon._types import MILLION, Floats
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed, logger, warn
+from backdecon._core.types import MILLION, Floats
+from backdecon._genes.pairing import best_pairing
+from backdecon._inputs.inputs import modality
+from backdecon._matrix.bulk import read_bulk_units
 
 
 @documented

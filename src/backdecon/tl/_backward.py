@@ -8,31 +8,31 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._comparison import Comparison, Zeros
-from backdecon._data.colours import copy_colours
-from backdecon._data.comparisons import pack
-from backdecon._data.gene_groups import Markers, given_groups
-from backdecon._data.inputs import read_inputs, read_states, read_types
-from backdecon._data.labels import read_labels
-from backdecon._data.results import check_key, store_estimate
-from backdecon._data.slots import storable_frame
-from backdecon._data.subtypes import SubtypeKey
-from backdecon._docs import documented
-from backdecon._estimate import Estimate
-from backdecon._messages import listed, logger
-from backdecon._model.hypotheses import make_grid
-from backdecon._model.posterior import cell_priors, posterior
-from backdecon._model.ranking import scored_composition
-from backdecon._types import Labels, Seed
+from backdecon._backward.comparison import Comparison, Zeros
+from backdecon._backward.hypotheses import make_grid
+from backdecon._backward.labelled import train
+from backdecon._backward.linking import SubtypeMap, read_link
+from backdecon._backward.posterior import cell_priors, posterior
+from backdecon._backward.ranking import scored_composition
+from backdecon._backward.scoring import Trial, ZeroRule, hold_out, open_trial
+from backdecon._backward.storage import pack
+from backdecon._backward.unlabelled import Hypotheses, no_types, state
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed, logger
+from backdecon._core.result import Estimate
+from backdecon._core.types import Labels, Seed
+from backdecon._inputs.gene_groups import Markers, given_groups
+from backdecon._inputs.inputs import read_inputs, read_states, read_types
+from backdecon._methods.lineup import Methods, line_up, numbers_of_types
+from backdecon._store.results import check_key, store_estimate
+from backdecon._store.slots import storable_frame
+from backdecon._tables.colours import copy_colours
+from backdecon._tables.labels import read_labels
+from backdecon._tables.subtypes import SubtypeKey
 from backdecon.get._summary import describe
 from backdecon.pp._gene_groups import default_groups
 
 from ._basis import Settings, cell_sizes, draw_seed
-from ._labelled import train
-from ._lineup import Methods, line_up, numbers_of_types
-from ._linking import SubtypeMap, read_link
-from ._trial import Trial, ZeroRule, hold_out, open_trial
-from ._unlabelled import Hypotheses, no_types, state
 
 
 @documented

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backdecon._data.gene_groups import stored_rule
-from backdecon._data.inputs import Inputs
-from backdecon._data.labels import as_text
-from backdecon._estimate import Estimate, Fraction
-from backdecon._messages import listed, warn
+from backdecon._core.messages import listed, warn
+from backdecon._core.result import Estimate, Fraction
+from backdecon._core.types import Floats, GeneGroups, Ints, Seed
+from backdecon._inputs.gene_groups import stored_rule
+from backdecon._inputs.inputs import Inputs
 from backdecon._methods.contract import Method, Problem
 from backdecon._methods.run import component_names, finish, fit_in_batches, name_components
-from backdecon._model.markers import select_markers
-from backdecon._reference import Reference
-from backdecon._types import Floats, GeneGroups, Ints, Seed
+from backdecon._reference.markers import select_markers
+from backdecon._reference.reference import Reference
+from backdecon._tables.labels import as_text
 
 VARIABLE_GENES = 2000
 

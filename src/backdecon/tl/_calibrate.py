@@ -4,16 +4,16 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._assessment.calibration import calibrated, from_cells, from_measured
-from backdecon._data.inputs import Inputs, modality, read_bulk_inputs
-from backdecon._data.labels import read_labels
-from backdecon._data.measured import TypeMap, read_measured
-from backdecon._data.results import check_key, find_record, load_samples_table, store_estimate
-from backdecon._data.subtypes import SubtypeKey, link, read_subtypes
-from backdecon._docs import documented
-from backdecon._estimate import Estimate
-from backdecon._messages import listed, logger
-from backdecon._types import Floats, Ints
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed, logger
+from backdecon._core.result import Estimate
+from backdecon._core.types import Floats, Ints
+from backdecon._inputs.inputs import Inputs, modality, read_bulk_inputs
+from backdecon._store.results import check_key, find_record, load_samples_table, store_estimate
+from backdecon._tables.labels import read_labels
+from backdecon._tables.subtypes import SubtypeKey, link, read_subtypes
+from backdecon._validation.calibration import calibrated, from_cells, from_measured
+from backdecon._validation.measured import TypeMap, read_measured
 
 from ._stored import stored_signature
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backdecon._data.inputs import Inputs
-from backdecon._data.tables import aligned_fractions
-from backdecon._messages import listed
+from backdecon._core.messages import listed
+from backdecon._core.types import Labels
+from backdecon._inputs.inputs import Inputs
 from backdecon._methods import METHODS
 from backdecon._methods.contract import Fit, Method, Problem
-from backdecon._types import Labels
+from backdecon._tables.checks import aligned_fractions
 
 UserMethod = Callable[[pd.DataFrame, pd.DataFrame], Any]
 

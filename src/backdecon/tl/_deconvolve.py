@@ -7,18 +7,18 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._data.gene_groups import Markers, given_groups
-from backdecon._data.inputs import Inputs, read_bulk_inputs, read_inputs, read_states, read_types
-from backdecon._data.labels import read_labels
-from backdecon._data.results import check_key, store_estimate
-from backdecon._data.summary import summarise
-from backdecon._docs import documented
-from backdecon._estimate import FRACTION_NAMES
-from backdecon._messages import logger
+from backdecon._core.docs import documented
+from backdecon._core.messages import logger
+from backdecon._core.result import FRACTION_NAMES
+from backdecon._core.types import Seed
+from backdecon._inputs.gene_groups import Markers, given_groups
+from backdecon._inputs.inputs import Inputs, read_bulk_inputs, read_inputs, read_states, read_types
 from backdecon._methods import DEFAULT_METHOD
 from backdecon._methods.contract import Method
 from backdecon._methods.run import check_options
-from backdecon._types import Seed
+from backdecon._reference.sums import summarise
+from backdecon._store.results import check_key, store_estimate
+from backdecon._tables.labels import read_labels
 
 from ._basis import Basis, Settings, basis_of_bulk, basis_of_cells, basis_of_signature, draw_seed, estimate
 from ._choice import UserMethod, find_method, require

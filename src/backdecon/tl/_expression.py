@@ -8,20 +8,20 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._data.gene_groups import find_genes, given_groups
-from backdecon._data.inputs import Inputs, read_inputs, read_states, read_types
-from backdecon._data.labels import read_labels
-from backdecon._data.results import find_record, load_samples_table
-from backdecon._data.summary import summarise
-from backdecon._data.tables import aligned_fractions
-from backdecon._docs import documented
-from backdecon._messages import listed, logger
+from backdecon._core.docs import documented
+from backdecon._core.fractions import convert
+from backdecon._core.messages import listed, logger
+from backdecon._core.types import Floats, Ints
+from backdecon._inputs.gene_groups import find_genes, given_groups
+from backdecon._inputs.inputs import Inputs, read_inputs, read_states, read_types
 from backdecon._methods import METHODS
 from backdecon._methods.bayesprism_expression import bayesprism_expression
 from backdecon._methods.bmind_expression import bmind_expression
-from backdecon._methods.fractions import convert
-from backdecon._reference import Reference
-from backdecon._types import Floats, Ints
+from backdecon._reference.reference import Reference
+from backdecon._reference.sums import summarise
+from backdecon._store.results import find_record, load_samples_table
+from backdecon._tables.checks import aligned_fractions
+from backdecon._tables.labels import read_labels
 
 from ._basis import Basis, Settings, basis_of_cells, estimate, pose
 from ._choice import require

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._assessment.residuals import agreement
-from backdecon._assessment.unexplained import unexplained_share
-from backdecon._data.inputs import modality, read_bulk_inputs, reread_inputs
-from backdecon._data.results import find_record, load_samples_table
-from backdecon._docs import documented
-from backdecon._messages import listed
+from backdecon._core.docs import documented
+from backdecon._core.fractions import convert, normalised
+from backdecon._core.messages import listed
+from backdecon._inputs.inputs import modality, read_bulk_inputs, reread_inputs
 from backdecon._methods import METHODS, robust
-from backdecon._methods.fractions import convert, normalised
 from backdecon._methods.robust.profiles import Profiles, informative_genes
 from backdecon._methods.robust.regression import Samples
+from backdecon._store.results import find_record, load_samples_table
+from backdecon._validation.residuals import agreement
+from backdecon._validation.unexplained import unexplained_share
 
 from ._basis import basis_of_signature, pose
 from ._deconvolve import find_basis

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._data.gene_groups import Markers, given_groups
-from backdecon._data.inputs import read_bulk_inputs
-from backdecon._docs import documented
-from backdecon._messages import logger, progress
+from backdecon._core.docs import documented
+from backdecon._core.messages import logger, progress
+from backdecon._core.types import Seed
+from backdecon._inputs.gene_groups import Markers, given_groups
+from backdecon._inputs.inputs import read_bulk_inputs
 from backdecon._methods.rad import held_out_error
-from backdecon._types import Seed
 
 from ._basis import basis_of_bulk
 

@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._docs import documented
+from backdecon._core.docs import documented
+from backdecon._core.types import Seed
 from backdecon._outcomes.clinical import read_survival
+from backdecon._outcomes.cohort import read_cohort
 from backdecon._outcomes.differences import Design, difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
 from backdecon._outcomes.survival import Survival, cluster_samples, compare_survival
-from backdecon._types import Seed
 from backdecon.get import proportions
-from backdecon.get._cohort import read_cohort
 
 
 @documented

@@ -8,26 +8,26 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._comparison import Candidate, Comparison
-from backdecon._data.comparisons import comparison_keys, find_comparison, pack, unpack
-from backdecon._data.gene_groups import Markers, find_genes, given_groups
-from backdecon._data.inputs import checked_signature, read_types, reread_inputs
-from backdecon._data.labels import as_text, read_labels
-from backdecon._data.slots import check_name, check_writable, storable_parameters, write
-from backdecon._data.subtypes import SubtypeKey
-from backdecon._data.tables import aligned_fractions
-from backdecon._docs import documented
-from backdecon._estimate import Estimate, Fraction
-from backdecon._messages import listed, logger
-from backdecon._methods.fractions import convert
-from backdecon._types import Floats, Seed
+from backdecon._backward.comparison import Candidate, Comparison
+from backdecon._backward.labelled import train
+from backdecon._backward.linking import SubtypeMap, read_link
+from backdecon._backward.scoring import Trial, hold_out, reopen
+from backdecon._backward.storage import comparison_keys, find_comparison, pack, unpack
+from backdecon._core.docs import documented
+from backdecon._core.fractions import convert
+from backdecon._core.messages import listed, logger
+from backdecon._core.result import Estimate, Fraction
+from backdecon._core.types import Floats, Seed
+from backdecon._inputs.gene_groups import Markers, find_genes, given_groups
+from backdecon._inputs.inputs import checked_signature, read_types, reread_inputs
+from backdecon._methods.lineup import check_model_names
+from backdecon._store.slots import check_name, check_writable, storable_parameters, write
+from backdecon._tables.checks import aligned_fractions
+from backdecon._tables.labels import as_text, read_labels
+from backdecon._tables.subtypes import SubtypeKey
 from backdecon.get._summary import describe
 
 from ._basis import draw_seed
-from ._labelled import train
-from ._lineup import check_model_names
-from ._linking import SubtypeMap, read_link
-from ._trial import Trial, hold_out, reopen
 
 EXTERNAL = "external"
 

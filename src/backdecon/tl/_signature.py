@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._data.inputs import modality, read_all_cells, read_types
-from backdecon._data.slots import check_writable, storable_frame, write
-from backdecon._data.summary import summarise
-from backdecon._docs import documented
-from backdecon._messages import logger
+from backdecon._core.docs import documented
+from backdecon._core.messages import logger
+from backdecon._inputs.inputs import modality, read_all_cells, read_types
+from backdecon._reference.sums import summarise
+from backdecon._store.slots import check_writable, storable_frame, write
 
 
 @documented

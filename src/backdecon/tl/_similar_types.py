@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._data.inputs import read_inputs
-from backdecon._docs import documented
+from backdecon._core.docs import documented
+from backdecon._inputs.inputs import read_inputs
 from backdecon._methods import robust
 from backdecon._methods.robust.profiles import Profiles, count_twofold_genes
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from backdecon._data.inputs import Inputs
-from backdecon._data.results import load_signature
-from backdecon._types import Floats, Ints
+from backdecon._core.types import Floats, Ints
+from backdecon._inputs.inputs import Inputs
+from backdecon._store.results import load_signature
 
 
 def stored_signature(inputs: Inputs, key: str) -> tuple[Ints, Floats]:

@@ -9,25 +9,25 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._blocks import CellBlock
-from backdecon._comparison import BASELINE, Candidate, Comparison
-from backdecon._data.cells import Cells
-from backdecon._data.colours import stored_colours
-from backdecon._data.comparisons import comparison_keys, find_comparison, unpack
-from backdecon._data.inputs import reread_inputs
-from backdecon._data.labels import as_text
-from backdecon._docs import documented
-from backdecon._messages import listed
-from backdecon._model.clusters import REAL, ClusterComparison, Sample, compare_samples
-from backdecon._model.dropout import entry_probabilities, faded
-from backdecon._model.ranks import Edges, bin_edges
-from backdecon._model.tables import composition, diluted
-from backdecon._model.virtual import Recipe, as_ranks, by_gene, real_bins
-from backdecon._types import Floats, Ints, Labels, Seed
+from backdecon._backward.clusters import REAL, ClusterComparison, Sample, compare_samples
+from backdecon._backward.comparison import BASELINE, Candidate, Comparison
+from backdecon._backward.dropout import entry_probabilities, faded
+from backdecon._backward.ranks import Edges, bin_edges
+from backdecon._backward.scoring import reopen
+from backdecon._backward.storage import comparison_keys, find_comparison, unpack
+from backdecon._backward.tables import composition, diluted
+from backdecon._backward.virtual import Recipe, as_ranks, by_gene, real_bins
+from backdecon._core.docs import documented
+from backdecon._core.messages import listed
+from backdecon._core.types import Floats, Ints, Labels, Seed
+from backdecon._inputs.inputs import reread_inputs
+from backdecon._matrix.blocks import CellBlock
+from backdecon._matrix.cells import Cells
+from backdecon._tables.colours import stored_colours
+from backdecon._tables.labels import as_text
 from backdecon.get._model import find_candidate
 
 from ._basis import draw_seed
-from ._trial import reopen
 
 Table = Literal["reference", "signature"]
 

@@ -6,9 +6,9 @@ from typing import Literal, cast
 import numpy as np
 from scipy import sparse
 
+from backdecon._core.types import MILLION, Floats, Ints
 from backdecon._methods.contract import Fit, Method, Problem
-from backdecon._reference import Reference
-from backdecon._types import MILLION, Floats, Ints
+from backdecon._reference.reference import Reference
 
 from .admm import solve_admm
 from .cells import project

@@ -7,9 +7,9 @@ rows can go through the end of one round and the start of the next at once, and 
 import numpy as np
 from scipy.sparse import csr_array
 
-from backdecon._kernels import kernel
-from backdecon._messages import progress
-from backdecon._types import Floats, Ints
+from backdecon._core.kernels import kernel
+from backdecon._core.messages import progress
+from backdecon._core.types import Floats, Ints
 
 RHO = 2.0
 _BLOCK_ENTRIES = 2**19

@@ -12,11 +12,11 @@ from typing import Self, TypeVar
 
 import numpy as np
 
-from backdecon._messages import progress
+from backdecon._core.messages import progress
+from backdecon._core.types import MILLION, Floats
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
-from backdecon._types import MILLION, Floats
 
 T = TypeVar("T")
 

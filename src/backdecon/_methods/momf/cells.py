@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_array
 
-from backdecon._kernels import kernel
+from backdecon._core.kernels import kernel
+from backdecon._core.types import Floats, Ints
 from backdecon._solvers.scaling import shares
-from backdecon._types import Floats, Ints
 
 PROJECTION_ROUNDS = 50
 _FLOOR = np.float32(1e-12)

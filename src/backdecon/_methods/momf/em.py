@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backdecon._messages import progress, warn
-from backdecon._reference import CellSample, Reference
+from backdecon._core.messages import progress, warn
+from backdecon._core.types import MILLION, Floats
+from backdecon._reference.reference import CellSample, Reference
 from backdecon._solvers.scaling import shares
-from backdecon._types import MILLION, Floats
 
 from .bulk import BulkModel
 from .cells import update_cells

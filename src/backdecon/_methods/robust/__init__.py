@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.special import ndtri
 
+from backdecon._core.types import Floats
 from backdecon._methods.contract import Fit, Method, Problem
 from backdecon._solvers.batches import map_batches
-from backdecon._types import Floats
 
 from .profiles import Profiles, informative_genes
 from .regression import Samples

@@ -4,9 +4,9 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 
+from backdecon._core.types import MILLION, Floats, Ints
 from backdecon._methods.contract import Problem
-from backdecon._reference import Reference
-from backdecon._types import MILLION, Floats, Ints
+from backdecon._reference.reference import Reference
 
 PRIOR_MOLECULES = 0.5
 """What is added to each pooled count: Jeffreys' prior, so that a gene which was not seen is not taken as silent."""

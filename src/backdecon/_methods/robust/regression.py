@@ -5,9 +5,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from backdecon._core.types import MILLION, Floats, Ints
 from backdecon._methods.contract import Problem
 from backdecon._solvers.gram import WeightedGram
-from backdecon._types import MILLION, Floats, Ints
 
 DEGREES_OF_FREEDOM = 4
 """Tails heavy enough that a gene which the mixture cannot explain loses its say."""

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from backdecon._types import Floats
+from backdecon._core.types import Floats
 
 from .profiles import Profiles
 from .regression import Samples, regress, student_weights

@@ -1,1 +1,0 @@
-"""How far a result can be trusted, on arrays: residuals, unexplained content, calibration and scores."""

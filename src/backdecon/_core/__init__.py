@@ -1,0 +1,1 @@
+"""What every layer shares: types, fractions, messages, threads and kernels."""

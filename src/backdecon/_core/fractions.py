@@ -1,0 +1,20 @@
+"""The one conversion between RNA fractions and cell fractions."""
+
+import numpy as np
+
+from .result import Fraction
+from .types import Floats
+
+
+def normalised(weights: Floats) -> Floats:
+    """Scale the last axis to a sum of one."""
+    return weights / weights.sum(axis=-1, keepdims=True)
+
+
+def convert(fractions: Floats, source: Fraction, target: Fraction, cell_size: Floats | None) -> Floats:
+    """Convert fractions, whose last axis is the types, given the RNA per cell of each type."""
+    if source == target:
+        return normalised(fractions)
+    if cell_size is None or "neither" in (source, target):
+        raise ValueError(f"Fractions of the kind {source!r} cannot be converted to {target!r} without cell sizes.")
+    return normalised(fractions * np.asarray(cell_size) ** (1 if target == "rna" else -1))

@@ -1,0 +1,1 @@
+"""Names of genes, and how two tables of them are matched."""

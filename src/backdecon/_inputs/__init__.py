@@ -1,0 +1,1 @@
+"""What a call reads from a MuData, checked before any fitting."""

@@ -1,0 +1,1 @@
+"""Row blocks of any matrix, its scale, and the bulk's units."""

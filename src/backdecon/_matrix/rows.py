@@ -1,0 +1,139 @@
+"""The one pass over a matrix. Memory, files and dask are three sources of row blocks, and nothing more."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial, reduce
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from backdecon._core.messages import progress
+from backdecon._core.threads import n_jobs, thread_map
+
+from .blocks import Sums
+
+VALUES_PER_BLOCK = 2_000_000
+CHUNKS_PER_TASK = 8
+
+Block = TypeVar("Block")
+Place = TypeVar("Place")
+
+
+class RawRows(NamedTuple):
+    """Consecutive rows as stored, in CSR form."""
+
+    rows: slice
+    data: np.ndarray
+    indices: np.ndarray
+    indptr: np.ndarray
+
+
+def is_dask(matrix: object) -> bool:
+    """Tell whether this is a dask array, without importing dask."""
+    return "dask.array" in sys.modules and isinstance(matrix, sys.modules["dask.array"].Array)
+
+
+def by_rows(matrix: Any, slot: str) -> Any:
+    """Return the matrix in a form whose rows can be read in turn."""
+    if sparse.issparse(matrix):
+        return matrix.tocsr()
+    if getattr(matrix, "format", None) == "csc" or (is_dask(matrix) and matrix.numblocks[0] == 1 < matrix.numblocks[1]):
+        raise ValueError(
+            f"{slot} is stored gene by gene, so that each block of cells would need a pass over all of it. "
+            "Load it into memory, or store it once as CSR (with dask: in chunks of rows)."
+        )
+    return matrix.rechunk({1: -1}) if is_dask(matrix) else matrix
+
+
+def first_rows(matrix: Any, n: int) -> sparse.csr_array:
+    """Read the top of a matrix."""
+    if sparse.issparse(matrix):
+        return sparse.csr_array(matrix[:n])
+    return sparse.csr_array(_in_memory(matrix[:n]))
+
+
+def reduce_rows(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums], description: str) -> Sums:
+    """Fold over ranges of rows, and join the results in the order of the rows."""
+    if is_dask(matrix):
+        return join_tasks(chunk_tasks(matrix, fold))
+    return fold_in_threads(fold, partial(_read, matrix), _spans(matrix), description)
+
+
+def fold_in_threads(
+    fold: Callable[[Iterable[Block]], Sums], read: Callable[[Place], Block], places: list[Place], description: str
+) -> Sums:
+    """Give each thread a run of consecutive blocks to read and fold."""
+    workers = min(n_jobs(), len(places))
+    shares = [places[i * len(places) // workers : (i + 1) * len(places) // workers] for i in range(workers)]
+
+    def fold_share(share: list[Place]) -> Sums:
+        # The shares advance together, so one bar tells of all.
+        return fold(map(read, progress(share, description) if share is shares[0] else share))
+
+    return join(*thread_map(fold_share, shares))
+
+
+def join(*parts: Sums) -> Sums:
+    """Add up the results of folds."""
+    return reduce(lambda left, right: tuple(a + b for a, b in zip(left, right, strict=True)), parts)  # type: ignore[arg-type, return-value]
+
+
+def _spans(matrix: Any) -> list[slice]:
+    n_rows, n_columns = matrix.shape
+    if sparse.issparse(matrix):
+        n_values = matrix.nnz
+    else:
+        n_values = matrix.group["data"].shape[0] if hasattr(matrix, "group") else n_rows * n_columns
+    step = max(1, n_rows * VALUES_PER_BLOCK // max(n_values, 1))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def _read(matrix: Any, rows: slice) -> RawRows:
+    if not sparse.issparse(matrix):
+        return _whole(matrix[rows], rows)
+    # Views of the stored arrays: SciPy's slicing would copy them.
+    indptr = matrix.indptr[rows.start : rows.stop + 1]
+    stored = slice(indptr[0], indptr[-1])
+    return RawRows(rows, matrix.data[stored], matrix.indices[stored], indptr - indptr[0])
+
+
+def _whole(chunk: Any, rows: slice) -> RawRows:
+    block = chunk.tocsr() if sparse.issparse(chunk) else sparse.csr_array(_in_memory(chunk))
+    return RawRows(rows, block.data, block.indices, block.indptr)
+
+
+def _in_memory(chunk: Any) -> Any:
+    chunk = chunk.compute() if is_dask(chunk) else chunk
+    return chunk.astype(np.float32) if chunk.dtype == np.float16 else chunk  # SciPy has no sparse half precision
+
+
+def chunk_tasks(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums]) -> list:
+    """Describe the folds over runs of a dask array's chunks."""
+    import dask
+
+    spans = [slice(*bounds) for bounds in pairwise(np.cumsum([0, *matrix.chunks[0]]).tolist())]
+    # The fold carries a label per cell, so it enters the graph once and not with every task.
+    shared_fold = dask.delayed([fold], traverse=False)
+    return [
+        dask.delayed(_fold_chunks)(shared_fold, chunks, rows)
+        for chunks, rows in zip(_batches(list(matrix.to_delayed().ravel())), _batches(spans), strict=True)
+    ]
+
+
+def join_tasks(tasks: list) -> Any:
+    """Run folds on the user's scheduler, and join them in a tree."""
+    import dask
+
+    while len(tasks) > 1:
+        tasks = [dask.delayed(join)(*batch) for batch in _batches(tasks)]
+    return tasks[0].compute()
+
+
+def _batches(items: list) -> Iterator[list]:
+    return (items[start : start + CHUNKS_PER_TASK] for start in range(0, len(items), CHUNKS_PER_TASK))
+
+
+def _fold_chunks(fold: list[Callable[[Iterable[RawRows]], Sums]], chunks: list, spans: list[slice]) -> Sums:
+    return fold[0](map(_whole, chunks, spans))

@@ -1,1 +1,0 @@
-"""The graphical model of backward deconvolution, on arrays."""

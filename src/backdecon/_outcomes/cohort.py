@@ -1,0 +1,61 @@
+"""Fractions beside clinical columns: what an outcome analysis reads, and what its plot reads again."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from backdecon._backward.storage import comparison_keys
+from backdecon._core.types import Bools
+from backdecon._inputs.inputs import modality
+from backdecon._store.results import stored_keys
+from backdecon.get._proportions import proportions
+
+from .clinical import complete_rows
+
+
+class Cohort(NamedTuple):
+    """The samples that have all the columns of an analysis."""
+
+    fractions: pd.DataFrame
+    clinical: pd.DataFrame
+    is_complete: Bools
+    """Their places among all samples."""
+    source: dict[str, Any]
+    """The arguments that read these samples again."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A digest that changes with the values."""
+        return " ".join(
+            str(pd.util.hash_pandas_object(table).sum()) for table in (self.fractions, self.clinical.astype(str))
+        )
+
+    def signed(self, table: pd.DataFrame, analysis: str, **settings: object) -> pd.DataFrame:
+        """Add the count of dropped samples to a table of results, and record what it was computed from."""
+        table.insert(list(table).index("note"), "n_dropped", np.count_nonzero(~self.is_complete))
+        table.attrs = {"analysis": analysis, "source": self.source, "fingerprint": self.fingerprint, **settings}
+        return table
+
+
+def read_cohort(mdata: MuData, columns: Sequence[str], key: str | None, model: str | None, bulk_mod: str) -> Cohort:
+    """Read a result's fractions and these columns of the bulk's ``.obs``."""
+    bulk = modality(mdata, bulk_mod, "bulk_mod")
+    fractions = proportions(mdata, key, model=model, bulk_mod=bulk_mod)
+    if key is None:  # by the time of the plot, another result may be the latest
+        key = (stored_keys(bulk) if model is None else comparison_keys(mdata))[-1]
+    is_complete = complete_rows(bulk.obs, columns, fractions)
+    source = {"columns": list(columns), "key": key, "model": model, "bulk_mod": bulk_mod}
+    return Cohort(fractions[is_complete], bulk.obs.loc[is_complete, list(columns)], is_complete, source)
+
+
+def cohort_behind(mdata: MuData, table: pd.DataFrame, analysis: str) -> Cohort:
+    """Read the samples that a table was computed from, so that a plot never sets its p-values beside other data."""
+    if not isinstance(table, pd.DataFrame) or table.attrs.get("analysis") != analysis or table.empty:
+        raise ValueError(f"Pass the table that `bd.tl.{analysis}` returned, or one or more of its rows.")
+    cohort = read_cohort(mdata, **table.attrs["source"])
+    if cohort.fingerprint != table.attrs["fingerprint"]:
+        raise ValueError(f"The fractions or `.obs` have changed since this table was made. Rerun `bd.tl.{analysis}`.")
+    return cohort

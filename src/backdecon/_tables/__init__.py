@@ -1,0 +1,1 @@
+"""The user's columns and tables as checked codes and arrays."""

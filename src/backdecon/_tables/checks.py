@@ -1,0 +1,56 @@
+"""Check tables that come from the user: fractions, and patterns of up and down."""
+
+import numpy as np
+import pandas as pd
+
+from backdecon._core.messages import listed
+
+from .labels import as_text
+
+SOLVER_SLACK = 1e-6
+LEVELS = {"up": 1, "+": 1, "+1": 1, "1": 1, "neutral": 0, "0": 0, "down": -1, "-": -1, "-1": -1}
+
+
+def aligned_fractions(table: pd.DataFrame, samples: pd.Index, types: list[str] | None, what: str) -> pd.DataFrame:
+    """Order samples x types by name, and scale each sample to a sum of one. Without `types`, any will do."""
+    if not isinstance(table, pd.DataFrame):
+        raise TypeError(f"{what} must be a DataFrame of samples x types, found {type(table).__name__}.")
+    table = table.rename(index=as_text, columns=as_text)
+    if not samples.isin(table.index).any() and samples.isin(table.columns).any():
+        table = table.T
+    for kind, names in {"samples": table.index, "types": table.columns}.items():
+        if not names.is_unique:
+            raise ValueError(f"{what} has the {kind} {listed(names[names.duplicated()])} more than once.")
+    if len(missing := samples.difference(table.index)):
+        raise ValueError(f"{what} lacks the samples {listed(missing)}. Its rows are {listed(table.index)}.")
+    if types is not None and set(table.columns) != set(types):
+        raise ValueError(
+            f"{what} must have the cell types as columns. Missing: {listed([t for t in types if t not in table])}. "
+            f"Unknown: {listed(table.columns.difference(types))}. Rename or drop columns; give absent types zeros."
+        )
+    table = table.loc[samples, types or table.columns]
+    if text := [name for name, dtype in table.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]:
+        raise ValueError(f"{what} has columns that are not numbers: {listed(text)}.")
+    values = table.to_numpy(float, na_value=np.nan)
+    is_valid = (np.isfinite(values) & (values >= -SOLVER_SLACK)).all(axis=1) & (values.sum(axis=1) > 0)
+    if not is_valid.all():
+        raise ValueError(f"{what} is negative, missing or all zero for the samples {listed(samples[~is_valid])}.")
+    values = np.maximum(values, 0)
+    return pd.DataFrame(values / values.sum(axis=1, keepdims=True), samples, table.columns)
+
+
+def pattern_levels(table: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Turn gene groups x types of up, neutral and down into 1, 0 and -1."""
+    table = table.rename(index=as_text, columns=as_text)
+    if table.shape[1] < 2 or not (table.columns.is_unique and table.index.is_unique):
+        raise ValueError(
+            f"{what} needs distinct gene groups as rows and two or more distinct types as columns. "
+            f"Its rows are {listed(table.index)} and its columns {listed(table.columns)}."
+        )
+    words = table.astype(object).map(lambda value: as_text(value).strip().lower())
+    if unknown := sorted(set(words.to_numpy().ravel()) - set(LEVELS)):
+        raise ValueError(f"{what} holds {listed(unknown)}. Use 'up', 'neutral' and 'down', or 1, 0 and -1.")
+    levels = words.map(LEVELS.get).astype(int)
+    if (twins := levels.T.duplicated(keep=False)).any():
+        raise ValueError(f"{what} gives the types {listed(table.columns[twins])} equal patterns. Keep one of them.")
+    return levels

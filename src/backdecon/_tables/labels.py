@@ -1,0 +1,48 @@
+"""Columns of ``.obs`` as integer codes and text names."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from backdecon._core.messages import listed
+from backdecon._core.types import Labels
+
+SEPARATOR = ", "
+MISSING = ("", "nan", "None", "<NA>")
+"""What missing values become when a column is turned into text."""
+
+
+def read_labels(obs: pd.DataFrame, key: str, *, argument: str, of: str = "cells") -> Labels:
+    """Read one column, in the order of its categories, for the argument of that name."""
+    if key not in obs:
+        raise KeyError(
+            f"{argument}={key!r} is not a column of the `.obs` of the {of}. It has {listed(obs.columns, 15)}."
+        )
+    column = pd.Categorical(obs[key])
+    return renamed(Labels(column.codes, [as_text(value) for value in column.categories]))
+
+
+def read_joint_labels(obs: pd.DataFrame, keys: Sequence[str], *, argument: str, of: str) -> Labels:
+    """Read the combinations of several columns. No column gives one label for all."""
+    joint = Labels(np.zeros(len(obs), int), ["all"])
+    for position, key in enumerate(keys):
+        labels = read_labels(obs, key, argument=argument, of=of)
+        codes = np.where((joint.codes < 0) | (labels.codes < 0), -1, joint.codes * len(labels.names) + labels.codes)
+        names = [f"{first}{SEPARATOR}{last}" if position else last for first in joint.names for last in labels.names]
+        joint = renamed(Labels(codes, names))
+    return joint
+
+
+def renamed(labels: Labels, names: Sequence[str | None] | None = None) -> Labels:
+    """Give the labels new names, merging equal ones, and drop those that are missing or unused."""
+    used = np.bincount(labels.codes[labels.codes >= 0], minlength=len(labels.names)) > 0
+    given = labels.names if names is None else names
+    kept = [name if is_used and name not in MISSING else None for name, is_used in zip(given, used, strict=True)]
+    positions, distinct = pd.factorize(np.array(kept, dtype=object))
+    return Labels(np.append(positions, -1)[labels.codes], list(distinct))
+
+
+def as_text(value: object) -> str:
+    """Spell a label. Whole numbers turn into floats beside a missing value, and are still the same labels."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)

@@ -1,0 +1,1 @@
+"""How far a result can be trusted: held-out genes, the fit of each sample, reliability and calibration."""

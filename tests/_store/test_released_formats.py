@@ -1,0 +1,41 @@
+"""Files that released versions wrote, from simulated data. They must open whole, and are never written again."""
+
+import gzip
+from pathlib import Path
+
+import mudata as md
+import numpy as np
+import pytest
+
+import backdecon as bd
+from backdecon._store.slots import FORMAT_VERSION
+
+STORED = Path(__file__).parents[1] / "data" / "stored"
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request, tmp_path):
+    path = tmp_path / "stored.h5mu"
+    path.write_bytes(gzip.decompress((STORED / f"format_{request.param}.h5mu.gz").read_bytes()))
+    return md.read_h5mu(path)
+
+
+def test_fractions_and_intervals_are_read(stored):
+    fractions = bd.get.proportions(stored)
+    assert list(fractions) == ["L2/3", "0", "T"]
+    np.testing.assert_allclose(fractions.loc["tumour 1"], [0.4182, 0.4615, 0.1204], atol=5e-5)
+    assert (bd.get.proportions(stored, bound="lower") < fractions).all(axis=None)
+
+
+def test_comparisons_are_read(stored):
+    scores = bd.get.scores(stored, "labelled").set_index(["model", "table"])
+    assert scores.loc[("lsfit", "reference"), "bic"] == pytest.approx(-6890.446721)
+    assert bd.get.model(stored, "labelled").composition.shape == (4, 3)
+    assert bd.get.hypotheses(stored, "unlabelled")["M2"].loc["A"].tolist() == ["up", "down", "down"]
+    assert bd.pl.cells(stored, "labelled")[1].get_xlabel().startswith("49 of 49")
+
+
+def test_a_comparison_can_be_added_to(stored):
+    bd.tl.score(stored, bd.get.proportions(stored, "labelled", model="lsfit"), name="again", key="labelled")
+    scores = bd.get.scores(stored, "labelled").set_index(["model", "table"])
+    assert scores.loc[("again", "reference"), "bic"] == pytest.approx(-6890.446721)
