@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scanpy
-from backdecon._matrix import cells as cells_module
-from backdecon._matrix import cache, rows
 from reference_data import synthetic_bulk, synthetic_cells
 
 import backdecon as bd
+from backdecon._matrix import cache, rows
+from backdecon._matrix import cells as cells_module
 
 dask_array = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
