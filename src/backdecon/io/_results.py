@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from backdecon._core.messages import listed, logger
-
-from ._layouts import FIT_COLUMNS, TYPE_COLUMN, folded
-from ._table import Table, read_table, warn_of_gaps
-from ._text import Decimal, FilePath, reading
+from backdecon._files.layouts import FIT_COLUMNS, TYPE_COLUMN, folded
+from backdecon._files.table import Table, read_table, warn_of_gaps
+from backdecon._files.text import Decimal, FilePath, reading
 
 
 def read_signature(path: FilePath, *, sheet: str | None = None, decimal: Decimal | None = None) -> pd.DataFrame:

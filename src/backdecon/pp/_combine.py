@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,15 +10,14 @@ from anndata import AnnData
 from mudata import MuData
 
 from backdecon._core.messages import listed, logger
+from backdecon._files.frame import annotations, to_anndata
+from backdecon._files.genes import read_gene_table
+from backdecon._files.text import FilePath
 from backdecon._genes.matching import SETTINGS, checked_match, is_transposed, report
-from backdecon._genes.names import as_names
 from backdecon._genes.pairing import best_pairing
 from backdecon._matrix.lazy import load_annotations
 from backdecon._matrix.logarithm import Logarithm
 from backdecon._tables.labels import as_text
-from backdecon.io._frame import annotations, to_anndata
-from backdecon.io._samples import read_sheets
-from backdecon.io._text import FilePath
 
 
 def combine(
@@ -86,7 +84,7 @@ def combine(
     logarithm = None if log_base is None else Logarithm(log_base, log_offset)
     settings: dict[str, Any] = {"ignore_case": True} if ignore_case else {}
     if gene_table is not None:
-        settings["gene_table"] = _as_table(gene_table)
+        settings["gene_table"] = read_gene_table(gene_table)
 
     for data in (sc, bulk):
         if isinstance(data, AnnData):
@@ -130,15 +128,3 @@ def _with_genes_in_columns(bulk: AnnData | pd.DataFrame, cells_var: pd.DataFrame
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Variable names are not unique")
         return (bulk.to_memory(copy=True) if bulk.is_view or bulk.isbacked else bulk).T if transposed else bulk
-
-
-def _as_table(given: pd.DataFrame | pd.Series | Mapping[Any, Any] | FilePath) -> pd.DataFrame:
-    """Keep the table as text under plain column names, so that it can be saved."""
-    table, *_ = read_sheets(pd.Series(given).to_frame() if isinstance(given, Mapping | pd.Series) else given)
-    if table.shape[1] < 2 or table.empty:
-        raise ValueError(f"`gene_table` needs two kinds of name for each gene. Its columns: {listed(table.columns)}.")
-    if isinstance(given, str | PathLike):
-        # Such files often have no header. If there is one, it matches no gene.
-        table = pd.concat([table, table.columns.to_frame().T])
-    columns = {str(name).replace("/", "_"): as_names(column) for name, column in table.items()}
-    return pd.DataFrame(columns, dtype=object)

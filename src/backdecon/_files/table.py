@@ -14,10 +14,10 @@ import pandas as pd
 from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import Floats
 
-from ._header import Header, find_header
-from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, STAR_COLUMNS, SUMMARY_ROWS, role
-from ._preambles import read_gct_sizes, read_geo_samples
-from ._text import MISSING, Decimal, find_separator, guess_decimal, open_sheets, proven_decimal, split, to_numbers
+from .header import Header, find_header
+from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, STAR_COLUMNS, SUMMARY_ROWS, role
+from .preambles import read_gct_sizes, read_geo_samples
+from .text import MISSING, Decimal, find_separator, guess_decimal, open_sheets, proven_decimal, split, to_numbers
 
 _HEAD_LINES = 200
 _HEAD_CHARACTERS = 50_000

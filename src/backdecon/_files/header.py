@@ -7,8 +7,8 @@ from itertools import takewhile, zip_longest
 
 from backdecon._core.messages import listed
 
-from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SAMPLE_COLUMN, STAR_COLUMNS, SUMMARY_ROWS, TYPE_COLUMN, role
-from ._text import MISSING
+from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SAMPLE_COLUMN, STAR_COLUMNS, SUMMARY_ROWS, TYPE_COLUMN, role
+from .text import MISSING
 
 # Wider than what is accepted: a column of `1 234,5` must end in an error, and not pass for an annotation.
 _NUMBER = re.compile(r"[-+−]?([\d.,][\d.,'\s]*([eE][-+]?\d+)?\s*%?|[iI]nf(inity)?)")

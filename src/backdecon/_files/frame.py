@@ -7,8 +7,8 @@ from anndata import AnnData
 from backdecon._core.messages import listed, logger
 from backdecon._tables.labels import as_text
 
-from ._layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SUMMARY_ROWS, role
-from ._samples import typed
+from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SUMMARY_ROWS, role
+from .samples import typed
 
 _DESCRIBED = GENE_COLUMNS | ANNOTATION_COLUMNS
 

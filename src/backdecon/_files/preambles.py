@@ -5,7 +5,7 @@ from typing import IO
 
 import pandas as pd
 
-from ._text import split
+from .text import split
 
 
 def read_geo_samples(text: IO[str]) -> pd.DataFrame | None:

@@ -12,9 +12,9 @@ import pandas as pd
 from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import Ints
 
-from ._layouts import FILE_ENDING, SAMPLE_COLUMN, role
-from ._preambles import read_geo_samples
-from ._text import MISSING, FilePath, find_separator, open_sheets, proves_decimal, reading, split
+from .layouts import FILE_ENDING, SAMPLE_COLUMN, role
+from .preambles import read_geo_samples
+from .text import MISSING, FilePath, find_separator, open_sheets, proves_decimal, reading, split
 
 _QUANTITY = r"[-+<>$€£]? ?(?:\d{1,3}(?:[.,'\s]\d{3})+|\d+)(?:[.,]\d+)?(?:[eE][-+]?\d+)? ?[%€]?"
 

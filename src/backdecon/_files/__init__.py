@@ -1,0 +1,1 @@
+"""Tables as programs and people save them, read as matrices with named rows and columns."""
