@@ -1,8 +1,10 @@
-"""Loops that numba compiles. Numba itself is imported on first use, since that is a sixth of the package's import."""
+"""Loops that numba compiles. Numba itself is imported on first use, since many calls never need it."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
+
+from .messages import logger
 
 
 class Kernel:
@@ -13,20 +15,42 @@ class Kernel:
 
     def __call__(self, *arguments: Any) -> Any:
         """Run the compiled function."""
-        return self._compiled(*arguments)
+        try:
+            return self.compiled(*arguments)
+        except SystemError as error:
+            # Python sees Ctrl-C only while numba hands back the result, and reports that as a fault of numba's.
+            cause: BaseException | None = error
+            while isinstance(cause, SystemError):
+                cause = cause.__cause__
+            if cause is None:
+                raise
+            raise cause from None
 
     @cached_property
-    def _compiled(self) -> Any:
-        from numba import njit
-
-        return njit(self._function, cache=True, nogil=True, **self._options)
-
-    @property
-    def _numba_type_(self) -> Any:
-        """Let one kernel call another."""
-        return self._compiled._numba_type_
+    def compiled(self) -> Any:
+        """Numba's dispatcher."""
+        jit = partial(_numba().njit, self._function, nogil=True, **self._options)
+        try:
+            return jit(cache=True)
+        except RuntimeError:  # neither the package's folder nor the home folder is writable
+            _tell_of_missing_cache()
+            return jit()
 
 
 def kernel(**options: Any) -> Callable[[Callable], Kernel]:
     """Compile a function with these options of `numba.njit`."""
     return partial(Kernel, **options)
+
+
+@cache
+def _numba() -> Any:
+    """Import numba, and let one kernel call another."""
+    import numba.extending
+
+    numba.extending.typeof_impl.register(Kernel)(lambda callee, _: numba.typeof(callee.compiled))
+    return numba
+
+
+@cache
+def _tell_of_missing_cache() -> None:
+    logger.info("Compiled code cannot be saved here, so each new process compiles it. NUMBA_CACHE_DIR names a folder")
