@@ -2,7 +2,7 @@
 
 import os
 
-# Test workers run side by side, and small matrices gain nothing from threads.
+# Test workers run side by side, and small matrices gain nothing from threads, whether ours or those of BLAS.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "agg")
 

@@ -1,15 +1,17 @@
 """Memory, files and dask are sources of the same row blocks."""
 
+import errno
+import io
 from contextlib import contextmanager
 
 import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-import scanpy
 from reference_data import synthetic_bulk, synthetic_cells
 
 import backdecon as bd
+from backdecon._core import threads
 from backdecon._matrix import cache, rows
 from backdecon._matrix import cells as cells_module
 
@@ -65,13 +67,14 @@ def test_every_source_gives_the_same_results(source, in_memory, tmp_path, monkey
         assert_same(results(cells), in_memory)
 
 
-def test_threads_give_the_same_results(in_memory, monkeypatch):
-    monkeypatch.setattr(rows, "VALUES_PER_BLOCK", 4000)
-    before, scanpy.settings.n_jobs = scanpy.settings.n_jobs, 2
-    try:
-        assert_same(results(synthetic_cells()), in_memory)
-    finally:
-        scanpy.settings.n_jobs = before
+def test_threads_give_the_same_results_to_the_last_bit(monkeypatch):
+    monkeypatch.setattr(rows, "VALUES_PER_BLOCK", 1000)
+    monkeypatch.setattr(threads, "_n_cores", lambda: 3)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    on_one = results(synthetic_cells())
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    for left, right in zip(results(synthetic_cells()), on_one, strict=True):
+        pd.testing.assert_frame_equal(left, right, check_exact=True)
 
 
 def test_a_cluster_of_two_processes_gives_the_same_results(in_memory, tmp_path):
@@ -113,3 +116,27 @@ def test_a_bad_value_far_down_is_named(cells, bulk, monkeypatch):
     cells.X.data[cells.X.indptr[222]] = np.nan
     with pytest.raises(ValueError, match="positions '222'"):
         bd.tl.deconvolve(bd.pp.combine(cells, bulk), "cell_type")
+
+
+def test_a_small_dense_file_is_read_lazily(cells, bulk, tmp_path):
+    pytest.importorskip("xarray")
+    cells.X = cells.X.toarray()
+    cells.write_h5ad(tmp_path / "cells.h5ad")
+    lazy = ad.experimental.read_lazy(tmp_path / "cells.h5ad")
+    lazy.X = lazy.X.rechunk((-1, 100))  # as a file of more than a thousand genes and few cells is chunked
+    found, wanted = bd.pp.combine(lazy, bulk), bd.pp.combine(cells, bulk.copy())
+    for mdata in (found, wanted):
+        bd.tl.deconvolve(mdata, "cell_type", method="lsfit")
+    assert_same([bd.get.proportions(found)], [bd.get.proportions(wanted)])
+
+
+def test_a_full_temporary_folder_is_named(mdata, monkeypatch):
+    class FullFile(io.BytesIO):
+        def write(self, _):
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    file = FullFile()
+    monkeypatch.setattr(cache, "SpooledTemporaryFile", lambda _: file)
+    with pytest.raises(OSError, match=r"temporary folder .*No space left.*TMPDIR"):
+        bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=["lsfit"])
+    assert file.closed

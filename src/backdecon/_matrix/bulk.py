@@ -1,8 +1,9 @@
-"""The user's bulk samples as checked, linear arrays."""
+"""The user's bulk samples as checked, linear arrays. A sparse matrix stays sparse, and is read in batches."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,10 +14,11 @@ from backdecon._core.messages import listed
 from backdecon._core.types import MILLION, Bools, Floats, Ints
 
 from .logarithm import Logarithm
-from .rows import is_dask
-from .scale import LOG_CEILING, are_counts, whole_share
+from .rows import is_dask, spans
+from .scale import LOG_CEILING, are_counts
 
 Unit = Literal["tpm", "counts"]
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 MAX_LOG_PEAK = 10
 """A logged sample's largest value is under this many times its mean; a linear one's is hundreds of times."""
@@ -26,32 +28,52 @@ MAX_LOG_PEAK = 10
 class Bulk:
     """One matrix of the bulk."""
 
-    values: np.ndarray
-    """Samples x genes, as the user stores them."""
+    values: Matrix
+    """Samples x genes, dense or sparse as the user stores them."""
     totals: Floats
     depth: Floats | None
     """The totals, if they are counts."""
     columns: Ints
     """For each stored gene its position among the shared genes, or -1."""
 
-    def per_million(self, genes: Ints) -> Floats:
-        """Return the shared genes at these positions x samples, each sample scaled to a million over all its genes."""
+    def per_million(self, genes: Ints, samples: slice | Ints = slice(None)) -> Floats:
+        """Return the shared genes at these positions x samples, each sample scaled to a million over all its genes.
+
+        The result is dense, so ask for a large cohort in batches of `samples`.
+        """
         positions = np.full(self.columns.max() + 2, -1)  # the extra item maps -1 to itself
         positions[genes] = np.arange(len(genes))
         targets = positions[self.columns]
         stored = np.flatnonzero(targets >= 0)
         stored = stored[np.argsort(targets[stored], kind="stable")]
-        values = np.ascontiguousarray(self.values[:, stored].T, dtype=np.float64)
+        values = np.ascontiguousarray(dense(_rows(self.values, samples)[:, stored]).T, dtype=np.float64)
         if len(stored) > len(genes):
             values = np.add.reduceat(values, np.searchsorted(targets[stored], np.arange(len(genes))))
-        values *= MILLION / self.totals
+        values *= MILLION / self.totals[samples]
         return values
 
     @cached_property
     def expressed(self) -> Bools:
         """For each shared gene, whether any sample has it."""
         matched = self.columns >= 0
-        return np.bincount(self.columns[matched], self.values.max(axis=0)[matched]) > 0
+        sums = sum(batch.sum(axis=0, dtype=np.float64) for batch in _batches(self.values))
+        return np.bincount(self.columns[matched], np.asarray(sums)[matched]) > 0
+
+
+class _Ranges(NamedTuple):
+    """What the checks need of each sample."""
+
+    totals: Floats
+    smallest: Floats
+    largest: Floats
+
+    @classmethod
+    def of(cls, values: Matrix) -> Self:
+        parts = [
+            (batch.sum(axis=1, dtype=np.float64), dense(batch.min(axis=1)).ravel(), dense(batch.max(axis=1)).ravel())
+            for batch in _batches(values)
+        ]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 def read_bulk_units(adata: AnnData, layer: str | None, columns: Ints) -> dict[Unit, Bulk]:
@@ -74,65 +96,100 @@ def _read(adata: AnnData, layer: str | None, columns: Ints) -> Bulk:
         raise KeyError(f"The bulk has no layer {layer!r}. Its layers: {listed(layers)}.")
     if layer is None and adata.X is None:
         raise ValueError(f"The bulk has no `.X`. Name a layer with `bulk_layer=`: {listed(layers)}.")
-    values = _dense(adata.X if layer is None else adata.layers[layer])
+    values = _loaded(adata.X if layer is None else adata.layers[layer])
     slot = "The bulk's " + ("`.X`" if layer is None else f"`.layers[{layer!r}]`")
     logarithm = Logarithm.stored(adata)
     # Linear layers often stand beside a logged `.X`.
-    if logarithm is not None and _may_be_logged(values[~np.isnan(values)]):
-        values, slot = logarithm.undone(values), f"{slot}, with log{logarithm.base:g} undone,"
-    totals = values.sum(axis=1, dtype=np.float64)
-    _check_complete(values, totals, adata.obs_names, adata.var_names, slot)
-    if fault := _scale_fault(values, totals):
-        usable = [name for name in layers if not _scale_fault(other := _dense(adata.layers[name]), other.sum(axis=1))]
+    if logarithm is not None and _may_be_logged(values):
+        values, slot = _undone(logarithm, values), f"{slot}, with log{logarithm.base:g} undone,"
+    ranges = _Ranges.of(values)
+    _check_complete(values, ranges, adata.obs_names, adata.var_names, slot)
+    if fault := _scale_fault(values, ranges):
+        usable = [name for name in layers if not _scale_fault(other := _loaded(adata.layers[name]), _Ranges.of(other))]
         fix = " or ".join(f"bulk_layer={name!r}" for name in usable)
         raise ValueError(
-            f"{slot} looks {fault} (values from {values.min():.3g} to {values.max():.3g}), and mixing is linear. "
+            f"{slot} looks {fault} (values from {ranges.smallest.min():.3g} to {ranges.largest.max():.3g}), and "
+            "mixing is linear. "
             + (f"Pass {fix}." if usable else "Give counts or TPM, or a logarithm's `log_base=` to `bd.pp.combine`.")
         )
-    if (is_logged := _logged_among_linear(values)).any():
+    if (is_logged := _logged_among_linear(values, ranges)).any():
         raise ValueError(
             f"{slot} looks logged in the samples {listed(adata.obs_names[is_logged])}, and linear in the others. "
             "If cohorts were merged, give all of them as counts or TPM."
         )
-    first = values[0]
-    return Bulk(values, totals, totals if are_counts(first[first != 0]) else None, columns)
+    deepest = _non_zeros(_sample(values, int(ranges.totals.argmax())))
+    return Bulk(values, ranges.totals, ranges.totals if are_counts(deepest) else None, columns)
 
 
-def _dense(matrix: Any) -> np.ndarray:
+def _loaded(matrix: Any) -> Matrix:
     matrix = matrix.compute() if is_dask(matrix) else matrix
     matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
-    return matrix.toarray() if sparse.issparse(matrix) else np.asarray(matrix)
+    return sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
 
 
-def _check_complete(values: np.ndarray, totals: Floats, samples: pd.Index, genes: pd.Index, slot: str) -> None:
-    if not np.isfinite(totals).all():
+def dense(values: Any) -> np.ndarray:
+    """Return a dense array as it is, and a sparse one with its zeros."""
+    return values.toarray() if sparse.issparse(values) else values
+
+
+def _rows(values: Matrix, samples: slice | Ints) -> Matrix:
+    is_all = isinstance(samples, slice) and samples == slice(None)
+    return values if is_all else values[samples]
+
+
+def _sample(values: Matrix, position: int) -> Matrix:
+    return values[position : position + 1]
+
+
+def _batches(values: Matrix) -> Iterator[Matrix]:
+    """Bound the working arrays. A sparse batch is a copy, which SciPy is free to sort in place."""
+    return (values[rows] for rows in spans(values))
+
+
+def _non_zeros(values: Matrix) -> np.ndarray:
+    stored = values if isinstance(values, np.ndarray) else values.data
+    return stored[(stored != 0) & ~np.isnan(stored)]
+
+
+def _undone(logarithm: Logarithm, values: Matrix) -> Matrix:
+    if isinstance(values, np.ndarray) or logarithm.offset != 1:  # only log(x + 1) leaves the zeros as they are
+        return logarithm.undone(dense(values))
+    return sparse.csr_array((logarithm.undone(values.data), values.indices, values.indptr), values.shape)
+
+
+def _check_complete(values: Matrix, ranges: _Ranges, samples: pd.Index, genes: pd.Index, slot: str) -> None:
+    if not (is_finite := np.isfinite(ranges.totals)).all():
         raise ValueError(
-            f"{slot} has missing or infinite values, in samples {listed(samples[~np.isfinite(totals)])} and genes "
-            f"{listed(genes[~np.isfinite(values).all(axis=0)])}. Remove those genes or samples."
+            f"{slot} has missing or infinite values, in samples {listed(samples[~is_finite])} and genes "
+            f"{listed(genes[~np.isfinite(values.sum(axis=0))])}. Remove those genes or samples."
         )
-    if empty := [name for name, row in zip(samples[totals == 0], values[totals == 0], strict=True) if not row.any()]:
-        raise ValueError(f"{slot} is zero throughout in samples {listed(empty)}. Remove those samples.")
+    if (is_empty := (ranges.smallest == 0) & (ranges.largest == 0)).any():
+        raise ValueError(f"{slot} is zero throughout in samples {listed(samples[is_empty])}. Remove those samples.")
 
 
-def _scale_fault(values: np.ndarray, totals: Floats) -> str | None:
-    if values.min() < 0:
+def _scale_fault(values: Matrix, ranges: _Ranges) -> str | None:
+    if ranges.smallest.min() < 0:
         return "scaled or logged"
-    are_shares = any(np.allclose(totals, whole, rtol=0.01) for whole in (1, 100))
-    # One large value in the first sample settles it, without a pass over the rest.
-    return "logged" if not are_shares and values[0].max() < LOG_CEILING and _may_be_logged(values) else None
+    are_shares = any(np.allclose(ranges.totals, whole, rtol=0.01) for whole in (1, 100))
+    return "logged" if not are_shares and ranges.largest.max() < LOG_CEILING and _may_be_logged(values) else None
 
 
-def _may_be_logged(values: np.ndarray) -> bool:
+def _may_be_logged(values: Matrix) -> bool:
     """Small values are logarithms unless nearly all are whole: log2(x + 1) of low counts is often whole too."""
-    return bool(values.any() and values.max() < LOG_CEILING and whole_share(values[values != 0]) < 0.9)
+    n_values = n_whole = 0
+    for stored in map(_non_zeros, _batches(values)):
+        if stored.max(initial=0) >= LOG_CEILING:
+            return False
+        n_values, n_whole = n_values + len(stored), n_whole + int(np.count_nonzero(stored == np.rint(stored)))
+    return n_whole < 0.9 * n_values
 
 
-def _logged_among_linear(values: np.ndarray) -> Bools:
+def _logged_among_linear(values: Matrix, ranges: _Ranges) -> Bools:
     """Find the samples that are both small and flat beside the rest. A linear one on a small scale is only small."""
-    largest = values.max(axis=1)
-    is_small = largest < LOG_CEILING
+    is_small = ranges.largest < LOG_CEILING
     if is_small.all() or not is_small.any():
-        return np.zeros(len(values), bool)
-    peaks = largest * np.count_nonzero(values, axis=1) / values.sum(axis=1)
+        return np.zeros(len(is_small), bool)
+    n_detected = np.concatenate([(batch != 0).sum(axis=1) for batch in _batches(values)])
+    peaks = ranges.largest * n_detected / ranges.totals
     is_flat = peaks < min(MAX_LOG_PEAK, np.median(peaks[~is_small]) / 3)
-    return np.array([flat and _may_be_logged(sample) for flat, sample in zip(is_flat, values, strict=True)])
+    return np.array([flat and _may_be_logged(_sample(values, i)) for i, flat in enumerate(is_flat)])

@@ -3,9 +3,10 @@
 import pickle
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from itertools import chain
-from tempfile import SpooledTemporaryFile
+from tempfile import SpooledTemporaryFile, gettempdir
 from threading import Lock
 from typing import Any, TypeAlias
 
@@ -23,10 +24,14 @@ class Spool:
 
     def __init__(self, matrix: Any, clean: Clean) -> None:
         self._file, self._lock = SpooledTemporaryFile(BYTES_IN_MEMORY), Lock()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
-        (self._offsets,) = reduce_rows(
-            matrix, lambda raw: ([self._put(clean(rows)) for rows in raw],), "Reading markers"
-        )
+        discard = weakref.finalize(self, _discard, self._file)
+        try:
+            (self._offsets,) = reduce_rows(
+                matrix, lambda raw: ([self._put(clean(rows)) for rows in raw],), "Reading markers"
+            )
+        except BaseException:
+            discard()  # a notebook keeps the traceback, and with it the file that may have filled the disk
+            raise
 
     def reduce(self, fold: Fold[Sums], description: str) -> Sums:
         """Pass over the blocks once."""
@@ -35,13 +40,27 @@ class Spool:
     def _put(self, block: CellBlock) -> int:
         with self._lock:
             offset = self._file.tell()
-            pickle.dump(block, self._file, pickle.HIGHEST_PROTOCOL)
+            try:
+                pickle.dump(block, self._file, pickle.HIGHEST_PROTOCOL)
+                self._file.flush()
+            except OSError as error:
+                raise OSError(
+                    error.errno,
+                    f"The cells' marker genes did not fit in the temporary folder {gettempdir()!r} "
+                    f"({error.strerror}, after {offset / 1e6:,.0f} MB). Free some space there, or set the "
+                    "environment variable TMPDIR to a larger folder before you start Python.",
+                ) from error
         return offset
 
     def _get(self, offset: int) -> CellBlock:
         with self._lock:
             self._file.seek(offset)
             return pickle.load(self._file)
+
+
+def _discard(file: SpooledTemporaryFile) -> None:
+    with suppress(OSError):  # closing flushes, which fails again on a full disk
+        file.close()
 
 
 class Persisted:

@@ -10,12 +10,13 @@ import numpy as np
 from scipy import sparse
 
 from backdecon._core.messages import progress
-from backdecon._core.threads import n_jobs, thread_map
+from backdecon._core.threads import thread_map
 
 from .blocks import Sums
 
 VALUES_PER_BLOCK = 2_000_000
-CHUNKS_PER_TASK = 8
+BLOCKS_PER_RUN = 8
+MAX_VALUES_PER_CHUNK = 100_000_000
 
 Block = TypeVar("Block")
 Place = TypeVar("Place")
@@ -39,12 +40,17 @@ def by_rows(matrix: Any, slot: str) -> Any:
     """Return the matrix in a form whose rows can be read in turn."""
     if sparse.issparse(matrix):
         return matrix.tocsr()
-    if getattr(matrix, "format", None) == "csc" or (is_dask(matrix) and matrix.numblocks[0] == 1 < matrix.numblocks[1]):
+    if getattr(matrix, "format", None) == "csc" or _is_chunked_by_gene(matrix):
         raise ValueError(
             f"{slot} is stored gene by gene, so that each block of cells would need a pass over all of it. "
             "Load it into memory, or store it once as CSR (with dask: in chunks of rows)."
         )
     return matrix.rechunk({1: -1}) if is_dask(matrix) else matrix
+
+
+def _is_chunked_by_gene(matrix: Any) -> bool:
+    """Tell whether a dask array's chunks are whole columns, and too many values to be joined into one."""
+    return is_dask(matrix) and matrix.numblocks[0] == 1 < matrix.numblocks[1] and matrix.size > MAX_VALUES_PER_CHUNK
 
 
 def first_rows(matrix: Any, n: int) -> sparse.csr_array:
@@ -58,29 +64,29 @@ def reduce_rows(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums], descript
     """Fold over ranges of rows, and join the results in the order of the rows."""
     if is_dask(matrix):
         return join_tasks(chunk_tasks(matrix, fold))
-    return fold_in_threads(fold, partial(_read, matrix), _spans(matrix), description)
+    return fold_in_threads(fold, partial(_read, matrix), spans(matrix), description)
 
 
 def fold_in_threads(
     fold: Callable[[Iterable[Block]], Sums], read: Callable[[Place], Block], places: list[Place], description: str
 ) -> Sums:
-    """Give each thread a run of consecutive blocks to read and fold."""
-    workers = min(n_jobs(), len(places))
-    shares = [places[i * len(places) // workers : (i + 1) * len(places) // workers] for i in range(workers)]
-
-    def fold_share(share: list[Place]) -> Sums:
-        # The shares advance together, so one bar tells of all.
-        return fold(map(read, progress(share, description) if share is shares[0] else share))
-
-    return join(*thread_map(fold_share, shares))
+    """Read and fold runs of consecutive blocks. The runs depend on the data alone, and so do the rounding errors."""
+    n_runs = 1 << ((len(places) - 1) // BLOCKS_PER_RUN).bit_length()  # a power of two spreads evenly over most machines
+    runs = [places[i * len(places) // n_runs : (i + 1) * len(places) // n_runs] for i in range(n_runs)]
+    return reduce(_add, progress(thread_map(lambda run: fold(map(read, run)), runs), description, n_runs))
 
 
 def join(*parts: Sums) -> Sums:
     """Add up the results of folds."""
-    return reduce(lambda left, right: tuple(a + b for a, b in zip(left, right, strict=True)), parts)  # type: ignore[arg-type, return-value]
+    return reduce(_add, parts)
 
 
-def _spans(matrix: Any) -> list[slice]:
+def _add(left: Sums, right: Sums) -> Sums:
+    return tuple(a + b for a, b in zip(left, right, strict=True))  # type: ignore[return-value]
+
+
+def spans(matrix: Any) -> list[slice]:
+    """Cut the rows into blocks of a bounded number of stored values."""
     n_rows, n_columns = matrix.shape
     if sparse.issparse(matrix):
         n_values = matrix.nnz
@@ -132,7 +138,7 @@ def join_tasks(tasks: list) -> Any:
 
 
 def _batches(items: list) -> Iterator[list]:
-    return (items[start : start + CHUNKS_PER_TASK] for start in range(0, len(items), CHUNKS_PER_TASK))
+    return (items[start : start + BLOCKS_PER_RUN] for start in range(0, len(items), BLOCKS_PER_RUN))
 
 
 def _fold_chunks(fold: list[Callable[[Iterable[RawRows]], Sums]], chunks: list, spans: list[slice]) -> Sums:

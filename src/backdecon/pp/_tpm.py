@@ -12,7 +12,7 @@ from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import MILLION, Floats
 from backdecon._genes.pairing import best_pairing
 from backdecon._inputs.inputs import modality
-from backdecon._matrix.bulk import read_bulk_units
+from backdecon._matrix.bulk import dense, read_bulk_units
 
 
 @documented
@@ -62,7 +62,7 @@ def tpm(
         )
     if counts.depth is None:
         warn("The bulk does not look like raw counts. If it is TPM or FPKM, lengths have now been divided out twice.")
-    rates = counts.values / np.where(is_known, length, 1)
+    rates = dense(counts.values) / np.where(is_known, length, 1)
     rates *= MILLION / rates.sum(axis=1, keepdims=True)
     bulk.layers["tpm"] = rates
     logger.info("Added bulk.layers[tpm]")
