@@ -9,8 +9,11 @@ from backdecon._core.messages import listed
 from backdecon._core.types import Labels
 
 SEPARATOR = ", "
-MISSING = ("", "nan", "None", "<NA>")
-"""What missing values become when a column is turned into text."""
+MISSING = frozenset(
+    {"", "nan", "<NA>", "'--", "[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Not Reported]"}
+    | {"[Unknown]", "[Discrepancy]", "[Pending]"}
+)
+"""Text that can be nobody's label: what pandas, the GDC and cBioPortal write for a gap. `None` can name a group."""
 
 
 def read_labels(obs: pd.DataFrame, key: str, *, argument: str, of: str = "cells") -> Labels:
