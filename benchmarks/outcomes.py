@@ -6,16 +6,22 @@ Usage: BACKDECON_REFERENCE_DATA=FOLDER python benchmarks/outcomes.py [SECTION ..
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
+from time import process_time
+from timeit import timeit
 
 import numpy as np
 import pandas as pd
 from mudata import MuData
+from scipy.stats import permutation_test, rankdata
 from sections import main, read
+from statsmodels.duration.hazard_regression import PHReg
 
 import backdecon as bd
-from backdecon._outcomes.differences import Design, difference_table
+from backdecon._outcomes.contrasts import Contrasts
+from backdecon._outcomes.differences import difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
-from backdecon._outcomes.survival import RiskSets, cluster_samples
+from backdecon._outcomes.significance import permutation_p
+from backdecon._outcomes.survival import cluster_samples, log_rank
 
 METHODS = {"islet_fadista": ["robust", "momf", "music", "nusvr"], "crc_tcga": ["robust", "momf", "nusvr"]}
 """MuSiC needs donors, which the colorectal cells lack."""
@@ -23,7 +29,8 @@ N_COHORTS = 500
 N_SAMPLES = 60
 CONCENTRATIONS = [8, 4, 2, 1, 0.5, 0.3]
 GROUPS = pd.DataFrame({"group": np.arange(N_SAMPLES) % 2, "subject": np.arange(N_SAMPLES) // 2})
-UNPAIRED, PAIRED = (Design.of(GROUPS, "group", None, [], pair_key) for pair_key in (None, "subject"))
+NO_COVARIATES = GROUPS[[]]
+UNPAIRED, PAIRED = (Contrasts.of(GROUPS, "group", None, [], pair_key) for pair_key in (None, "subject"))
 
 
 @cache
@@ -50,7 +57,7 @@ def hba1c() -> str:
     return by_method("islet_fadista", analyse)
 
 
-def log_rank() -> str:
+def clusters() -> str:
     """Colorectal tumours: the survival of four clusters."""
 
     def analyse(mdata: MuData) -> pd.DataFrame:
@@ -94,13 +101,18 @@ def null_p_values(fractions: pd.DataFrame, rng: np.random.Generator) -> dict[str
     age = pd.DataFrame({"age": rng.normal(60, 10, N_SAMPLES)})
     death, censoring = rng.exponential(size=(2, N_SAMPLES))
     time, event = np.minimum(death, censoring), death < censoring
-    test = RiskSets(time, event).log_rank(cluster_samples(fractions, 4, rng).cat.codes.to_numpy(int), rng)
+    test = log_rank(time, event, cluster_samples(fractions, 4, rng).cat.codes.to_numpy(int), rng)
     tables = {
         "Cox": cox_table(fractions, pd.Series(time), pd.Series(event), age),
         "trait": trait_table(fractions, pd.Series(rng.lognormal(size=N_SAMPLES)), age),
-        "differences": difference_table(fractions, UNPAIRED, compositional=False, rng=rng),
-        "paired": difference_table(fractions, PAIRED, compositional=False, rng=rng),
-        "compositional": difference_table(fractions, UNPAIRED, compositional=True, rng=rng),
+        "trait, uneven spread": pd.concat(
+            trait_table(fractions[[name]], pd.Series(rng.normal(0, np.sqrt(values + values.mean()))), age)
+            for name, values in fractions.items()
+        ),
+        "adjusted": difference_table(fractions, UNPAIRED, age, compositional=False, rng=rng),
+        "differences": difference_table(fractions, UNPAIRED, NO_COVARIATES, compositional=False, rng=rng),
+        "paired": difference_table(fractions, PAIRED, NO_COVARIATES, compositional=False, rng=rng),
+        "compositional": difference_table(fractions, UNPAIRED, NO_COVARIATES, compositional=True, rng=rng),
     }
     log_ranks = {"log-rank": test["p_value"], "log-rank by chi-square": test["p_chi_square"]}
     return {name: pd.Series([p]) for name, p in log_ranks.items()} | {name: t["p_value"] for name, t in tables.items()}
@@ -130,11 +142,34 @@ def doubled() -> pd.DataFrame:
         fractions[0] *= 1 + GROUPS["group"]
         fractions = fractions.div(fractions.sum(axis=1), axis=0)
         for compositional in (False, True):
-            first, *others = difference_table(fractions, UNPAIRED, compositional=compositional, rng=rng)["p_value"]
+            first, *others = difference_table(fractions, UNPAIRED, NO_COVARIATES, compositional=compositional, rng=rng)[
+                "p_value"
+            ]
             found[f"{compositional=}", "the doubled type"].append(first)
             found[f"{compositional=}", "the other types"] += others
     return rates(found)
 
 
+def libraries() -> pd.Series:
+    """CPU seconds of our own Cox regression and permutations, beside those of statsmodels and SciPy."""
+    rng = np.random.default_rng(0)
+    fractions, times, events = rng.dirichlet(np.ones(30), 3000), rng.exponential(size=3000), rng.random(3000) < 2 / 3
+    covariates, labels = rng.normal(size=(3000, 3)), np.arange(200) % 2
+    ranks = rankdata(fractions[:200], axis=0)
+    jobs = {
+        "Cox, 30 types, 2,000 events": lambda: cox_table(
+            pd.DataFrame(fractions), pd.Series(times), pd.Series(events), pd.DataFrame(covariates)
+        ),
+        "PHReg": lambda: [
+            PHReg(times, np.column_stack([x, covariates]), status=events, ties="efron").fit() for x in fractions.T
+        ],
+        "permutations, 30 types, 200 samples": lambda: permutation_p(lambda rows: rows @ ranks, labels, rng),
+        "permutation_test": lambda: permutation_test(
+            (ranks[::2], ranks[1::2]), lambda x, _, axis: x.sum(axis), vectorized=True, batch=101
+        ),
+    }
+    return pd.Series({name: timeit(job, timer=process_time, number=1) for name, job in jobs.items()})
+
+
 if __name__ == "__main__":
-    main(__doc__, [hba1c, log_rank, cox, subtypes, null, doubled])
+    main(__doc__, [hba1c, clusters, cox, subtypes, null, doubled, libraries])

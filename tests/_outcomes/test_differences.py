@@ -4,15 +4,17 @@ import pytest
 from outcome_data import compositions
 from scipy import stats
 
-from backdecon._outcomes.differences import Design, difference_table
+from backdecon._outcomes.contrasts import Contrasts
+from backdecon._outcomes.differences import difference_table
 
 
-def compare(fractions, groups, *, region=None, subject=None, reference=None, compositional=False):
+def compare(fractions, groups, *, region=None, subject=None, reference=None, compositional=False, **covariates):
     obs = pd.DataFrame({"group": groups, "region": region, "subject": subject})
-    design = Design.of(
+    contrasts = Contrasts.of(
         obs, "group", reference, [] if region is None else ["region"], None if subject is None else "subject"
     )
-    return difference_table(fractions, design, compositional=compositional, rng=np.random.default_rng(0))
+    covariates = pd.DataFrame(covariates, obs.index)
+    return difference_table(fractions, contrasts, covariates, compositional=compositional, rng=np.random.default_rng(0))
 
 
 def expanded(fractions, rows, factor):
@@ -31,7 +33,12 @@ def test_groups_within_strata_agree_with_scipy(size):
     assert len(table) == 12
     for row in table.itertuples():
         x, y = (fractions.loc[(region == row.stratum) & (groups == name), row.type] for name in (row.group, "control"))
-        expected = [stats.mannwhitneyu(x, y).pvalue, x.mean() - y.mean(), np.log2(x.mean() / y.mean()), size]
+        expected = [
+            stats.mannwhitneyu(x, y, method="exact").pvalue,
+            x.mean() - y.mean(),
+            np.log2(x.mean() / y.mean()),
+            size,
+        ]
         np.testing.assert_allclose([row.p_value, row.difference, row.log2_fold_change, row.n], expected)
     np.testing.assert_allclose(table["p_adjusted"], stats.false_discovery_control(table["p_value"]))
 
@@ -91,6 +98,40 @@ def test_a_type_found_in_one_sample_gets_its_exact_p_value():
     assert "no other type" in compare(fractions, groups, compositional=True)["note"][2]
 
 
+@pytest.mark.parametrize("compositional", [False, True])
+def test_covariates_remove_a_confounded_change_and_keep_a_true_one(compositional):
+    rng = np.random.default_rng(6)
+    groups = np.arange(400) % 2
+    age, before = rng.normal(size=400) + groups, compositions(400, 6, rng, 10)
+    aged = expanded(before, before.index, np.exp(0.3 * age))
+    assert compare(aged, groups, compositional=compositional)["p_value"][0] < 1e-5
+    assert compare(aged, groups, compositional=compositional, age=age)["p_value"][0] > 0.05
+    masked = expanded(aged, groups == 1, np.exp(-0.3))
+    row = compare(masked, groups, compositional=compositional, age=age).iloc[0]
+    assert row["p_value"] < 1e-5
+    assert row["mean"] == pytest.approx(row["mean_reference"], abs=0.015)
+    assert row["difference"] == pytest.approx(-0.04, abs=0.015)
+
+
+def test_with_covariates_one_sample_makes_no_finding_but_a_whole_group_does():
+    rows = np.arange(100)
+    fractions = pd.DataFrame({"one": 0.1 * (rows == 99), "all": 0.1 * (rows >= 95), "absent": 0.0, "rest": 0.8})
+    table = compare(fractions, rows >= 95, sex=rows % 2)
+    assert table["p_value"][0] > 0.05 > 0.001 > table["p_value"][1]
+    assert table["p_value"][2:].isna().all()
+
+
+def test_covariates_that_a_stratum_or_a_pair_shares_do_no_harm():
+    rng = np.random.default_rng(7)
+    fractions, groups, half = compositions(40, 3, rng), np.arange(40) % 2, np.arange(40) // 20
+    angles = np.arcsin(np.sqrt(fractions.to_numpy()))
+    table = compare(fractions, groups, subject=np.arange(40) // 2, sex=half)
+    np.testing.assert_allclose(table["p_value"], stats.ttest_rel(angles[::2], angles[1::2]).pvalue)
+    table = compare(fractions, groups, region=half, batch=np.where(half, groups, 5))
+    np.testing.assert_allclose(table["p_value"][:3], stats.ttest_ind(angles[:20:2], angles[1:20:2]).pvalue)
+    assert table["note"][3] == "not tested: the covariates alone tell the groups apart"
+
+
 def test_small_and_empty_groups_are_explained():
     fractions = compositions(9, 2, np.random.default_rng(5))
     table = compare(fractions, list("aaabbbaaa"), region=list("xxxxxxyyy"))
@@ -107,6 +148,8 @@ def test_small_and_empty_groups_are_explained():
         ("aaabbb", {"region": list("xxxyyy")}, ValueError, "No stratum has"),
         ("aaabbb", {"subject": list("123456")}, ValueError, "No subject has"),
         ("aaabbb", {"subject": list("112123")}, ValueError, "subjects '1' have several"),
+        ("aaabbb", {"batch": list("xxxyyy")}, ValueError, "adjust for 'batch': the covariates alone tell"),
+        ("aaabbb", {"age": [1, 4, 2, 8, 5, 7], "sex": list("fmfmfm")}, ValueError, "too few samples"),
     ],
 )
 def test_bad_designs(groups, options, error, message):

@@ -39,14 +39,22 @@ def test_trait_agrees_with_scipy_and_statsmodels():
     np.testing.assert_allclose(plain["slope"], [stats.linregress(fractions[t], trait).slope for t in fractions])
 
     table = trait_table(fractions, trait, covariates)
-    winners = set()
     for row in table.itertuples():
         model = OLS(trait.to_numpy(), np.column_stack([fractions[row.type], coded(covariates), np.ones(50)]))
-        fit = max(model.fit(), model.fit(cov_type="HC3", use_t=True), key=lambda fit: fit.bse[0])
-        winners.add(fit.cov_type)
+        fit = model.fit(cov_type="HC3" if "HC3" in row.note else "nonrobust", use_t=True)
         found = [row.slope, row.p_value, row.lower / row.sd, row.upper / row.sd]
         np.testing.assert_allclose(found, [fit.params[0], fit.pvalues[0], *fit.conf_int()[0]])
-    assert len(winners) == 2
+
+
+def test_a_spread_that_grows_with_the_fraction_is_not_taken_for_an_effect():
+    rng = np.random.default_rng(7)
+    ours, classical = [], []
+    for _ in range(200):
+        fractions = compositions(100, 5, rng, 2)[["t0"]]
+        trait = pd.Series(rng.normal(0, fractions["t0"]))
+        ours.append(trait_table(fractions, trait, no_covariates(100))["p_value"][0])
+        classical.append(stats.linregress(fractions["t0"], trait).pvalue)
+    assert (np.array(ours) < 0.05).sum() <= stats.binom.ppf(0.99, 200, 0.05) < (np.array(classical) < 0.05).sum()
 
 
 @pytest.mark.parametrize("sign", [1, -1])
@@ -67,10 +75,7 @@ def test_cox_agrees_with_a_naive_efron_likelihood(sign):
         [loss(best + a + b) - loss(best + a - b) - loss(best - a + b) + loss(best - a - b) for a in steps]
         for b in steps
     ]
-    wald = np.sqrt(np.linalg.inv(np.array(differences) / 4e-6)[0, 0])
-    ratio = 2 * (optimize.minimize(lambda others: loss(np.append(0, others)), np.zeros(2)).fun - loss(best))
-    error = max(wald, abs(best[0]) / np.sqrt(ratio))
-    assert (error == wald) == (sign < 0)
+    error = np.sqrt(np.linalg.inv(np.array(differences) / 4e-6)[0, 0])
     expected = [*np.exp([best[0], *stats.norm.interval(0.95, best[0], error)]), 2 * stats.norm.sf(abs(best[0]) / error)]
     np.testing.assert_allclose(row[["hazard_ratio", "lower", "upper", "p_value"]].astype(float), expected, rtol=1e-4)
     assert row["n_events"] == event.sum()

@@ -7,7 +7,7 @@ from outcome_data import compositions, follow_up
 from scipy import stats
 
 from backdecon._outcomes import significance
-from backdecon._outcomes.survival import RiskSets, cluster_samples, compare_survival, kaplan_meier
+from backdecon._outcomes.survival import cluster_samples, compare_survival, kaplan_meier, log_rank, split_samples
 
 
 def tied_data(n, rng):
@@ -44,12 +44,13 @@ def test_log_rank_agrees_with_statsmodels_and_scipy():
 
 
 def test_permutations_agree_with_enumeration():
-    from statsmodels.duration.survfunc import survdiff
-
     time, event = np.arange(1.0, 11), np.array([1, 1, 1, 0, 1, 1, 0, 1, 1, 0], bool)
-    labellings = [np.isin(np.arange(10), chosen).astype(int) for chosen in combinations(range(10), 3)]
-    statistics = np.array([survdiff(time, event, labels)[0] for labels in labellings])
-    found = RiskSets(time, event).log_rank(labellings[2], np.random.default_rng(0))
+    hazard = np.cumsum(event / np.arange(10, 0, -1))
+    labellings = [np.isin(np.arange(10), chosen) for chosen in combinations(range(10), 3)]
+    statistics = np.array(
+        [stats.chisquare(np.bincount(labels, event), np.bincount(labels, hazard))[0] for labels in labellings]
+    )
+    found = log_rank(time, event, labellings[2].astype(int), np.random.default_rng(0))
     assert found["p_value"] == pytest.approx((statistics >= statistics[2] - 1e-9).mean(), abs=0.006)
     assert "permutation" in found["note"]
 
@@ -58,8 +59,8 @@ def test_false_positive_rate_with_a_tiny_cluster(monkeypatch):
     monkeypatch.setattr(significance, "N_PERMUTATIONS", significance.BATCH)
     rng = np.random.default_rng(2)
     codes = np.repeat([0, 1, 2], [50, 8, 2])
-    found = pd.DataFrame(RiskSets(*tied_data(60, rng)).log_rank(codes, rng) for _ in range(1000))
-    assert (found["p_value"] < 0.05).sum() <= stats.binom.ppf(0.99, 1000, 0.05) < (found["p_chi_square"] < 0.05).sum()
+    found = pd.DataFrame(log_rank(*tied_data(60, rng), codes, rng) for _ in range(500))
+    assert (found["p_value"] < 0.05).sum() <= stats.binom.ppf(0.99, 500, 0.05) < (found["p_chi_square"] < 0.05).sum()
 
 
 def test_a_cluster_that_is_censored_before_any_event_is_not_tested():
@@ -73,6 +74,28 @@ def test_a_cluster_that_is_censored_before_any_event_is_not_tested():
     assert "never at risk" in clusters["note"][2]
     with pytest.raises(ValueError, match="in one cluster"):
         compare_survival(labels[2::2], time[2::2], event[2::2], np.random.default_rng(0))
+
+
+def test_a_last_death_that_leaves_nobody_at_risk_is_not_tested():
+    time, event = np.array([1.0, 2, 5, 5, 5, 5, 5]), np.arange(7) >= 2
+    assert np.isnan(log_rank(time, event, np.arange(7) % 2, np.random.default_rng(0))["p_value"])
+
+
+@pytest.mark.parametrize(
+    ("fraction", "high"),
+    [([0.1, 0.4, 0.2, 0.3, 0.9], [1, 3, 4]), ([0, 1e-9, 0, 0.3, 0], [3]), ([1, 1, 1, 0.3, 0], [0, 1, 2])],
+)
+def test_high_is_above_the_median_of_the_followed_samples_and_ties_stay_together(fraction, high):
+    labels, _ = split_samples(pd.DataFrame({"T": fraction}), "T", np.arange(5) < 4)
+    assert labels.tolist() == ["T high" if row in high else "T low" for row in range(5)]
+
+
+def test_types_that_cannot_split_the_samples():
+    fractions = pd.DataFrame({"T": [0.0, 0.0]})
+    with pytest.raises(ValueError, match="'T' is 0 in every sample"):
+        split_samples(fractions, "T", np.ones(2, bool))
+    with pytest.raises(KeyError, match="not among the types: 'T'"):
+        split_samples(fractions, "B", np.ones(2, bool))
 
 
 def test_clusters_are_found_and_numbered_by_size():

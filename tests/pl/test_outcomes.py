@@ -23,7 +23,7 @@ def mdata():
 
 def inputs(mdata, plot):
     if plot == "kaplan_meier":
-        return (bd.tl.kaplan_meier(mdata, "$t^$", "event", n_clusters=2),)
+        return (bd.tl.kaplan_meier(mdata, "$t^$", "event", cell_type=TYPES[0]),)
     if plot == "cox":
         return mdata, bd.tl.cox(mdata, "$t^$", "event")
     if plot == "trait_regression":
@@ -36,7 +36,7 @@ def texts(ax):
 
 
 def test_kaplan_meier_draws_curves_censoring_and_numbers_at_risk(mdata):
-    (survival,) = inputs(mdata, "kaplan_meier")
+    survival = bd.tl.kaplan_meier(mdata, "$t^$", "event", n_clusters=2)
     ax = bd.pl.kaplan_meier(survival, palette=["red", "blue"])
     expected = ["Number at risk"]
     for name, line, marks in zip("12", ax.lines, ax.collections, strict=True):
@@ -48,6 +48,35 @@ def test_kaplan_meier_draws_curves_censoring_and_numbers_at_risk(mdata):
     assert texts(ax) == expected
     assert [line.get_color() for line in ax.lines] == ["#ff0000", "#0000ff"]
     assert ax.get_title().endswith(f"p = {survival.test['p_value'][0]:.2g}")
+
+
+def test_high_and_low_are_named(mdata):
+    survival = bd.tl.kaplan_meier(mdata, "$t^$", "event", cell_type=TYPES[1])
+    legend = bd.pl.kaplan_meier(survival).get_legend()
+    assert [text.get_text().split(" (")[0] for text in legend.get_texts()] == [f"{TYPES[1]} low", f"{TYPES[1]} high"]
+    assert legend.get_title().get_text().endswith(f"split at {bd.get.proportions(mdata)[TYPES[1]].median():.2g}")
+    with pytest.raises(ValueError, match="not both"):
+        bd.tl.kaplan_meier(mdata, "$t^$", "event", cell_type=TYPES[1], n_clusters=2)
+
+
+def test_a_rare_type_has_room_beside_a_common_one():
+    fractions = compositions(40, 2, np.random.default_rng(0)) * [0.004, 1]
+    fractions["t1"] = 1 - fractions["t0"]
+    mdata = cohort(fractions, group=np.arange(40) % 2)
+    (ax,) = bd.pl.differences(mdata, bd.tl.differences(mdata, "group"))
+    rare = ax.collections[0].get_offsets()
+    assert np.ptp(ax.transData.transform(rare)[:, 0]) > 0.1 * ax.bbox.width
+
+
+@pytest.mark.parametrize(("method", "kind"), [("robust", "of cells"), ("deconf_fast", "of RNA")])
+def test_axes_say_what_the_fractions_are(method, kind):
+    mdata = bd.datasets.pbmc_mixtures()
+    bd.tl.deconvolve(mdata, "cell_type", method=method)
+    obs = mdata["bulk"].obs
+    obs["days"], obs["died"], obs["arm"] = np.arange(80) % 7, True, np.arange(80) % 2
+    assert kind in bd.pl.cox(mdata, bd.tl.cox(mdata, "days", "died")).get_xlabel()
+    assert kind in bd.pl.trait_regression(mdata, bd.tl.trait_regression(mdata, "days")[:1])[0].get_xlabel()
+    assert kind in bd.pl.differences(mdata, bd.tl.differences(mdata, "arm")[:1])[0].get_xlabel()
 
 
 def test_cox_draws_the_rows_in_order_and_keeps_their_colours(mdata):

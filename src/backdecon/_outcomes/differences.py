@@ -1,126 +1,92 @@
-"""Rank tests of each type's fraction between groups of samples."""
+"""Each type's fraction, compared between groups of samples."""
 
-from collections.abc import Sequence
+from functools import partial
 from itertools import combinations, product
 from math import comb
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from backdecon._core.messages import listed
-from backdecon._core.types import Bools, Floats, Ints
-from backdecon._tables.labels import Labels, as_text, read_joint_labels, read_labels
+from backdecon._core.types import Bools, Floats
 
-from .fractions import is_constant, without_dust, zeros_note
-from .significance import permutation_p, with_adjusted
+from .clinical import read_covariates
+from .contrasts import Contrasts
+from .fractions import is_constant, joined_notes, without_dust, zeros_note
+from .significance import with_adjusted
+from .two_groups import AdjustedTest, Test, rank_sum, signed_rank
 
-MIN_UNTIED = 8
-"""With fewer values outside the largest tie expected in a group, the normal approximation makes p-values too small."""
-
-
-class Design(NamedTuple):
-    """Which samples are compared with which."""
-
-    groups: Labels
-    reference: str
-    strata: Labels
-    subjects: Labels | None
-
-    @classmethod
-    def of(
-        cls, obs: pd.DataFrame, groupby: str, reference: object, within: Sequence[str], pair_key: str | None
-    ) -> "Design":
-        """Read the design from columns that have no missing values."""
-        groups = read_labels(obs, groupby, argument="groupby", of="bulk")
-        if len(groups.names) < 2 or len(groups.names) > max(2, len(obs) / 2):
-            raise ValueError(
-                f"groupby={groupby!r} must split the {len(obs):,} samples into two or more groups of several, found "
-                f"{listed(groups.names)}. For a measurement, use `bd.tl.trait_regression`."
-            )
-        name = groups.names[0] if reference is None else as_text(reference)
-        if name not in groups.names:
-            raise KeyError(f"reference={reference!r} is not among the groups of {groupby!r}: {listed(groups.names)}.")
-        strata = read_joint_labels(obs, within, argument="within", of="bulk")
-        subjects = None if pair_key is None else read_labels(obs, pair_key, argument="pair_key", of="bulk")
-        return cls(groups, name, strata, subjects)
-
-    def members(self, stratum: str, group: str) -> Ints:
-        """Return the rows of a group in a stratum."""
-        is_inside = self.strata.codes == self.strata.names.index(stratum)
-        return np.flatnonzero(is_inside & (self.groups.codes == self.groups.names.index(group)))
-
-    def rows(self, stratum: str, group: str) -> tuple[Ints, Ints]:
-        """Return the rows that are compared, of a group and of the reference group; pairs are in the same order."""
-        rows, reference_rows = self.members(stratum, group), self.members(stratum, self.reference)
-        return (rows, reference_rows) if self.subjects is None else _paired(rows, reference_rows, self.subjects)
+RESULTS = ("mean", "mean_reference", "difference", "log2_fold_change", "p_value")
 
 
 def difference_table(
-    fractions: pd.DataFrame, design: Design, *, compositional: bool, rng: np.random.Generator
+    fractions: pd.DataFrame,
+    contrasts: Contrasts,
+    covariates: pd.DataFrame,
+    *,
+    compositional: bool,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Compare each group with the reference group, in each stratum."""
-    values, paired = without_dust(fractions.to_numpy(float)), design.subjects is not None
-    tables = []
-    for stratum, group in product(design.strata.names, design.groups.names):
-        if group != design.reference:
-            x, y = (values[rows] for rows in design.rows(stratum, group))
-            about = {"stratum": stratum, "group": group, "reference": design.reference, "type": fractions.columns}
-            tests = _compare(x, y, paired, compositional, rng)
-            tables.append(pd.DataFrame({**about, "n": len(x), "n_reference": len(y), **tests}))
+    values, paired = without_dust(fractions.to_numpy(float)), contrasts.subjects is not None
+    design = read_covariates(covariates)
+    tables, obstacles = [], []
+    for stratum, group in product(contrasts.strata.names, contrasts.groups.names):
+        if group == contrasts.reference:
+            continue
+        rows, reference_rows = contrasts.rows(stratum, group)
+        x, y = values[rows], values[reference_rows]
+        test: Test = signed_rank if paired else partial(rank_sum, rng=rng)
+        obstacle = "" if len(x) and len(y) else "no pairs" if paired else "a group has no samples"
+        if design.size and not obstacle:
+            test = AdjustedTest(design[rows], design[reference_rows], test, paired=paired)
+            obstacles.append(obstacle := test.obstacle())
+        if obstacle:
+            results: dict[str, object] = dict.fromkeys(RESULTS, np.nan) | {"note": f"not tested: {obstacle}"}
+        else:
+            results = _compare(x, y, test, paired, compositional)
+        about = {"stratum": stratum, "group": group, "reference": contrasts.reference, "type": fractions.columns}
+        tables.append(pd.DataFrame({**about, "n": len(x), "n_reference": len(y), **results}))
     table = pd.concat(tables, ignore_index=True)
     if not table["n"].mul(table["n_reference"]).any():
         unit = "subject" if paired else "stratum"
-        raise ValueError(f"No {unit} has samples both of {design.reference!r} and of another group.")
+        raise ValueError(f"No {unit} has samples both of {contrasts.reference!r} and of another group.")
+    if obstacles and all(obstacles):
+        raise ValueError(f"Cannot adjust for {listed(covariates.columns)}: {obstacles[0]}. Leave out a covariate.")
     return with_adjusted(table)
 
 
-def _paired(rows: Ints, reference_rows: Ints, subjects: Labels) -> tuple[Ints, Ints]:
-    for side in (rows, reference_rows):
-        repeated = np.flatnonzero(np.bincount(subjects.codes[side]) > 1)
-        if repeated.size:
-            raise ValueError(
-                f"The subjects {listed([subjects.names[code] for code in repeated])} have several samples in one "
-                "group. Keep one each, or name the column that tells them apart with `within=`."
-            )
-    _, first, second = np.intersect1d(subjects.codes[rows], subjects.codes[reference_rows], return_indices=True)
-    return rows[first], reference_rows[second]
-
-
-def _compare(x: Floats, y: Floats, paired: bool, compositional: bool, rng: np.random.Generator) -> dict[str, object]:
+def _compare(x: Floats, y: Floats, test: Test, paired: bool, compositional: bool) -> dict[str, object]:
     """Return the columns of results for two tables of samples x types."""
-    columns = ["mean", "mean_reference", "difference", "log2_fold_change", "p_value"]
-    if not (len(x) and len(y)):
-        reason = "no pairs" if paired else "a group has no samples"
-        return {**dict.fromkeys(columns, np.nan), "note": f"not tested: {reason}"}
     both = np.vstack([x, y])
-    mean, mean_reference = x.mean(axis=0), y.mean(axis=0)
+    adjusted, adjusted_reference = mean, mean_reference = x.mean(axis=0), y.mean(axis=0)
+    remark = ""
+    if isinstance(test, AdjustedTest):
+        adjusted, adjusted_reference = test.means(x, y)
+    elif (2 ** len(x) if paired else comb(len(both), len(x))) <= 40:
+        remark = "too few samples to reach p < 0.05"
     with np.errstate(divide="ignore", invalid="ignore"):
-        change = np.log2(mean / mean_reference)
+        change = np.log2(adjusted / adjusted_reference)
     zeros = [zeros_note(fraction) for fraction in both.T]
     if compositional:
         is_yardstick = np.isfinite(change) & np.array([not note for note in zeros])
-        tails, baseline = _against_majority(x, y, change, is_yardstick, paired, rng)
+        tails, baseline = _against_majority(x, y, change, is_yardstick, test)
         change -= baseline
     else:
-        tails = _tails(x, y, paired, rng)
+        tails = test(x, y)
     p_values = np.minimum(2 * tails.min(axis=0), 1)
 
-    n_arrangements = 2 ** len(x) if paired else comb(len(both), len(x))
-    too_few = "too few samples to reach p < 0.05" if n_arrangements <= 40 else ""
-    notes = ["; ".join(filter(None, (note, too_few))) for note in zeros]
+    notes = [joined_notes(note, remark) for note in zeros]
     for k, fraction in enumerate(both.T):
         if is_constant(fraction):
             p_values[k], notes[k] = np.nan, f"not tested: {fraction[0]:.3g} in every sample"
         elif np.isnan(p_values[k]):
             notes[k] = "not tested: no other type is present in most samples"
-    results = mean, mean_reference, mean - mean_reference, change, p_values
-    return {**dict(zip(columns, results, strict=True)), "note": notes}
+    results = mean, mean_reference, adjusted - adjusted_reference, change, p_values
+    return {**dict(zip(RESULTS, results, strict=True)), "note": notes}
 
 
-def _against_majority(
-    x: Floats, y: Floats, change: Floats, is_yardstick: Bools, paired: bool, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+def _against_majority(x: Floats, y: Floats, change: Floats, is_yardstick: Bools, test: Test) -> tuple[Floats, Floats]:
     """Test whether each type rose, or fell, against most others; and return the others' median change.
 
     The ratio of two types ignores what a third does, which a centred log-ratio does not. A share a / (a + b) has
@@ -133,7 +99,7 @@ def _against_majority(
         total = side[:, first] + side[:, second]
         shares.append(np.divide(side[:, first], total, out=np.full(total.shape, 0.5), where=total > 0))
     pairwise = np.empty((2, n_types, n_types))
-    pairwise[:, first, second] = _tails(shares[0], shares[1], paired, rng)
+    pairwise[:, first, second] = test(shares[0], shares[1])
     pairwise[:, second, first] = pairwise[::-1, first, second]
 
     tails, baseline = np.full((2, n_types), np.nan), np.full(n_types, np.nan)
@@ -143,38 +109,3 @@ def _against_majority(
             tails[:, k] = np.sort(pairwise[:, k, others])[:, len(others) // 2]
             baseline[k] = np.median(change[others])
     return tails, baseline
-
-
-def _tails(x: Floats, y: Floats, paired: bool, rng: np.random.Generator) -> Floats:
-    """Return the p-values of each column being greater in `x`, and of its being less."""
-    x, y = x.round(12), y.round(12)  # rounding errors must not break ties
-    return _signed_rank_tails((x - y).round(12)) if paired else _rank_sum_tails(x, y, rng)
-
-
-def _signed_rank_tails(differences: Floats) -> Floats:
-    from scipy.stats import wilcoxon
-
-    tails = np.ones((2, differences.shape[1]))
-    for k, column in enumerate(differences.T):
-        if column.any():
-            tails[:, k] = [wilcoxon(column[column != 0], alternative=side).pvalue for side in ("greater", "less")]
-    return tails
-
-
-def _rank_sum_tails(x: Floats, y: Floats, rng: np.random.Generator) -> Floats:
-    from scipy.stats import mannwhitneyu, mode, rankdata
-
-    both, smaller = np.vstack([x, y]), min(len(x), len(y))
-    largest_tie = mode(both).count
-    is_exact = (largest_tie == 1) & (smaller <= MIN_UNTIED)
-    is_lumpy = (largest_tie > 1) & (smaller * (1 - largest_tie / len(both)) < MIN_UNTIED)
-    tails = np.empty((2, both.shape[1]))
-    for method, chosen in (("exact", is_exact), ("asymptotic", ~is_exact & ~is_lumpy)):
-        if chosen.any():
-            for row, side in enumerate(("greater", "less")):
-                tails[row, chosen] = mannwhitneyu(x[:, chosen], y[:, chosen], alternative=side, method=method).pvalue
-    if is_lumpy.any():
-        ranks = rankdata(both[:, is_lumpy], axis=0)
-        signed, labels = np.hstack([ranks, -ranks]), np.repeat([1, 0], [len(x), len(y)])
-        tails[:, is_lumpy] = permutation_p(lambda labellings: labellings @ signed, labels, rng).reshape(2, -1)
-    return tails

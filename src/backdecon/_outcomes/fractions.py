@@ -6,6 +6,7 @@ from backdecon._core.types import Floats
 
 ZERO = 1e-6
 """Less than a cell in a million: iterative methods approach zero without reaching it."""
+MIN_PRESENT = 30
 
 
 def without_dust(fractions: Floats) -> Floats:
@@ -18,7 +19,17 @@ def is_constant(fraction: Floats) -> bool:
     return bool(np.ptp(fraction) < ZERO)
 
 
+def is_too_rare(fraction: Floats) -> bool:
+    """Tell whether a regression would rest on the few samples that have a type at all."""
+    return np.count_nonzero(fraction) < min(MIN_PRESENT, len(fraction) / 2)
+
+
 def zeros_note(fraction: Floats) -> str:
     """Say so if a type is absent from most samples."""
     n_zeros = np.count_nonzero(fraction == 0)
     return f"zero in {n_zeros:,} of {len(fraction):,} samples" if n_zeros > len(fraction) / 2 else ""
+
+
+def joined_notes(*notes: str) -> str:
+    """Join those that are not empty."""
+    return "; ".join(filter(None, notes))

@@ -7,21 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from backdecon._core.messages import progress
-from backdecon._core.types import Bools, Floats
+from backdecon._core.types import Floats
 
 from .clinical import check_outcome, is_collinear, read_covariates, read_numbers, read_survival, standardised
-from .fractions import is_constant, without_dust, zeros_note
+from .cox import PartialLikelihood
+from .fractions import is_constant, is_too_rare, joined_notes, without_dust, zeros_note
+from .linear import MIN_RESIDUAL_DF, fit_linear, with_intercept
 from .significance import with_adjusted
-
-MIN_RESIDUAL_DF = 3
-MIN_PRESENT = 30
-"""A type that is zero in most samples is tested only if this many have it."""
-NEWTON_STEPS = 40
 
 
 class Effect(NamedTuple):
-    """The coefficient of a standardised fraction with its 95% interval, or why there is none."""
+    """A coefficient with its 95% interval, or why there is none."""
 
     effect: float = np.nan
     lower: float = np.nan
@@ -49,8 +45,7 @@ def cox_table(fractions: pd.DataFrame, time: pd.Series, event: pd.Series, covari
     times, events = read_survival(time, event, design.shape[1] + 1)
     check_outcome(time.name, times, design, covariates)
     check_outcome(event.name, events.astype(float), design, covariates)
-    *_, null_likelihood = _fit_cox(times, events, np.column_stack([np.zeros(len(times)), design]))
-    table = _per_type(fractions, design, partial(_cox_effect, times, events, null_likelihood))
+    table = _per_type(fractions, design, partial(cox_effect, PartialLikelihood(times, events)))
     table[["effect", "lower", "upper"]] = np.exp(table[["effect", "lower", "upper"]])
     table.insert(2, "n_events", events.sum())
     return table.rename(columns={"effect": "hazard_ratio"})
@@ -58,7 +53,7 @@ def cox_table(fractions: pd.DataFrame, time: pd.Series, event: pd.Series, covari
 
 def _per_type(fractions: pd.DataFrame, design: Floats, fit: Callable[[Floats], Effect]) -> pd.DataFrame:
     values = without_dust(fractions.to_numpy(float))
-    table = pd.DataFrame([_effect(fraction, design, fit) for fraction in progress(values.T, "Types")])
+    table = pd.DataFrame([_effect(fraction, design, fit) for fraction in values.T])
     sd = values.std(axis=0, ddof=1)
     about = pd.DataFrame({"type": fractions.columns, "n": len(values), "sd": sd, "slope": table["effect"] / sd})
     return with_adjusted(about.join(table))
@@ -68,67 +63,37 @@ def _effect(fraction: Floats, design: Floats, fit: Callable[[Floats], Effect]) -
     if is_constant(fraction):
         return Effect(note=f"not tested: {fraction[0]:.3g} in every sample")
     zeros = zeros_note(fraction)
-    if zeros and np.count_nonzero(fraction) < MIN_PRESENT:
+    if is_too_rare(fraction):
         return Effect(note=f"not tested: {zeros}")
     if is_collinear(fraction, design):
         return Effect(note="not tested: collinear with the covariates")
     effect = fit(np.column_stack([standardised(fraction), design]))
-    return effect._replace(note=effect.note or zeros)
+    return effect._replace(note=joined_notes(effect.note, zeros))
 
 
 def _linear_effect(trait: Floats, design: Floats) -> Effect:
-    from scipy.stats import t
-    from statsmodels.regression.linear_model import OLS
+    from statsmodels.stats.diagnostic import het_breuschpagan
 
-    fit = OLS(trait, np.column_stack([design, np.ones(len(trait))])).fit()
-    # The classical error is too small where the trait's spread grows with the fraction, and HC3 where both are
-    # skewed; the larger one holds in either case. HC3 is spelled out since statsmodels divides by zero for a sample
-    # that is alone in its category.
-    pseudo_inverse = fit.model.pinv_wexog
-    leverage = np.einsum("ij,ji->i", fit.model.exog, pseudo_inverse)
-    hc3 = np.linalg.norm(pseudo_inverse[0] * fit.resid / np.maximum(1 - leverage, 1e-8))
-    effect, error = fit.params[0], max(fit.bse[0], hc3, np.finfo(float).eps * trait.std())
-    margin = t.ppf(0.975, fit.df_resid) * error
-    return Effect(effect, effect - margin, effect + margin, 2 * t.sf(abs(effect) / error, fit.df_resid))
+    fraction, covariates = design[:, 0], with_intercept(design[:, 1:])
+    fit, note = fit_linear(trait, fraction, covariates), ""
+    # A sample that is alone in its category says nothing about the slope, and would make HC3 divide by zero.
+    counts = fit.get_influence().hat_matrix_diag < 1 - 1e-8
+    # Where the trait's spread grows with the fraction, the classical test calls 10 to 25% of unrelated types.
+    if het_breuschpagan(fit.resid[counts], with_intercept(fraction[counts]))[1] < 0.05:
+        robust = fit_linear(trait[counts], fraction[counts], covariates[counts])
+        robust = robust.get_robustcov_results("HC3", use_t=True)
+        if robust.bse[0] > fit.bse[0]:
+            fit, note = robust, "uneven spread: HC3 standard error"
+    lower, upper = fit.conf_int()[0]
+    return Effect(fit.params[0], lower, upper, fit.pvalues[0], note)
 
 
-def _cox_effect(times: Floats, events: Bools, null_likelihood: float, design: Floats) -> Effect:
+def cox_effect(likelihood: PartialLikelihood, design: Floats) -> Effect:
+    """Return the log hazard ratio of the first column, with Wald's test."""
     from scipy.stats import norm
 
-    effect, error, likelihood = _fit_cox(times, events, design)
+    effect, error = likelihood.fit(design)
     if np.isnan(effect):
         return Effect(note="not tested: the events are separated perfectly, so the hazard ratio has no finite estimate")
-    # With a skewed fraction, Wald's test finds too many harmful types and the likelihood ratio too many protective
-    # ones. The error is widened until it gives the larger of their p-values.
-    if (ratio := 2 * (likelihood - null_likelihood)) > 1e-6:
-        error = max(error, abs(effect) / np.sqrt(ratio))
-    margin = norm.ppf(0.975) * error
-    return Effect(effect, effect - margin, effect + margin, 2 * norm.sf(abs(effect) / error))
-
-
-def _fit_cox(times: Floats, events: Bools, design: Floats) -> tuple[float, float, float]:
-    """Return the first coefficient and its standard error, NaN if it diverges, and the log partial likelihood.
-
-    `PHReg.fit` never shortens a step that overshoots. It also cannot tell a fraction that diverges from a category
-    without events, whose coefficient diverges and does no harm.
-    """
-    from statsmodels.duration.hazard_regression import PHReg
-
-    model = PHReg(times, design, status=events, ties="efron")
-    coefficients = np.zeros(design.shape[1])
-    likelihood = model.loglike(coefficients)
-    with np.errstate(all="ignore"):
-        for _ in range(NEWTON_STEPS):
-            score, information = model.score(coefficients), -model.hessian(coefficients)
-            if not np.isfinite([score, *information]).all():
-                break
-            covariance = np.linalg.pinv(information, rcond=1e-14, hermitian=True)
-            step = covariance @ score
-            if score @ step < 1e-10:
-                if abs(step[0]) < 1e-3 and information[0, 0] > 1e-6 and covariance[0, 0] > 0:
-                    return coefficients[0] + step[0], np.sqrt(covariance[0, 0]), likelihood
-                break
-            while not likelihood - 1e-9 <= (reached := model.loglike(coefficients + step)) < np.inf:
-                step /= 2
-            coefficients, likelihood = coefficients + step, reached
-    return np.nan, np.nan, likelihood
+    lower, upper = norm.interval(0.95, effect, error)
+    return Effect(effect, lower, upper, 2 * norm.sf(abs(effect) / error))

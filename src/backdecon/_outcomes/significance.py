@@ -12,7 +12,10 @@ BATCH = 101
 
 
 def permutation_p(statistic: Callable[[Ints], Floats], labels: Ints, rng: np.random.Generator) -> Floats:
-    """Return how often shuffled labels score as high as the true ones. `statistic` takes a labelling per row."""
+    """Return how often shuffled labels score as high as the true ones. `statistic` takes a labelling per row.
+
+    One shuffle serves many statistics. SciPy's `permutation_test` would shuffle the values of each type anew.
+    """
     observed = statistic(labels[None])[0]
     threshold = observed - 1e-9 * np.abs(observed)  # rounding must not break ties
     as_high = np.ones(np.shape(observed))

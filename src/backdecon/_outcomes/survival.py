@@ -1,16 +1,21 @@
-"""Clusters of samples by composition, their Kaplan-Meier curves and the log-rank test."""
+"""Groups of samples by composition, their Kaplan-Meier curves and the log-rank test."""
 
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from backdecon._core.messages import listed
 from backdecon._core.types import Bools, Floats, Ints
 
+from .cox import PartialLikelihood
+from .fractions import is_constant, without_dust
+from .regression import cox_effect
 from .significance import permutation_p, with_adjusted
 
-MIN_EXPECTED = 50
-"""With fewer events expected in a group, the chi-square distribution makes log-rank p-values too small."""
+MIN_EXPECTED = 10
+MIN_SHARE = 1 / 3
+"""If a group expects fewer events, and a smaller share of them, chi-square p-values are too small."""
 
 
 class Survival(NamedTuple):
@@ -45,6 +50,25 @@ def cluster_samples(fractions: pd.DataFrame, n_clusters: int, rng: np.random.Gen
     return pd.Series(pd.Categorical.from_codes(ranks[codes], names), index=fractions.index, name="cluster")
 
 
+def split_samples(fractions: pd.DataFrame, cell_type: str, is_followed: Bools) -> tuple[pd.Series, float]:
+    """Call each sample low or high in one type, by the median of the samples with survival data; return that too."""
+    if cell_type not in fractions:
+        raise KeyError(f"cell_type={cell_type!r} is not among the types: {listed(fractions.columns, 30)}.")
+    fraction = without_dust(fractions[cell_type].to_numpy(float))
+    followed = fraction[is_followed]
+    if is_constant(followed):
+        raise ValueError(f"{cell_type!r} is {followed[0]:.3g} in every sample, so none is high. Choose another type.")
+    cutoff = min(np.median(followed), followed[followed < followed.max()].max())  # most may tie at the top
+    groups = pd.Categorical.from_codes((fraction > cutoff).astype(int), [f"{cell_type} low", f"{cell_type} high"])
+    return pd.Series(groups, index=fractions.index, name="cluster"), float(cutoff)
+
+
+def hazard_ratio(is_high: Bools, times: Floats, events: Bools) -> dict[str, float]:
+    """Return the hazard of the high group over that of the low one, with its 95% interval."""
+    effect = cox_effect(PartialLikelihood(times, events), is_high[:, None] - is_high.mean())
+    return dict(zip(("hazard_ratio", "lower", "upper"), np.exp(effect[:3]), strict=True))
+
+
 def compare_survival(
     labels: pd.Series, times: Floats, events: Bools, rng: np.random.Generator
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
@@ -53,19 +77,22 @@ def compare_survival(
     codes, names = labels.cat.codes.to_numpy(int), labels.cat.categories
     if len(names) < 2:
         raise ValueError(f"All {len(codes):,} samples with survival data are in one cluster. Raise `n_clusters`.")
-    risk = RiskSets(times, events)
     curves = {name: kaplan_meier(times[codes == k], events[codes == k]) for k, name in enumerate(names)}
-    against_rest = [risk.log_rank((codes == k).astype(int), rng) for k in range(len(names))]
+    overall = log_rank(times, events, codes, rng)
+    against_rest = [
+        overall if len(names) == 2 else log_rank(times, events, (codes == k).astype(int), rng)
+        for k in range(len(names))
+    ]
     clusters = pd.DataFrame(
         {
             "cluster": names,
             "n": np.bincount(codes),
             "n_events": np.bincount(codes, events).astype(int),
-            "n_expected": risk.expected(codes),
+            "n_expected": np.bincount(codes, _cumulative_hazard(times, events)),
             "median": [curve["time"][curve["survival"] <= 0.5 + 1e-12].min() for curve in curves.values()],
         }
     ).join(pd.DataFrame(against_rest)[["p_value", "note"]])
-    test = pd.DataFrame([{"n": len(codes), "n_events": events.sum(), **risk.log_rank(codes, rng)}])
+    test = pd.DataFrame([{"n": len(codes), "n_events": events.sum(), **overall}])
     return test, with_adjusted(clusters), pd.concat(curves, names=["cluster"]).reset_index(0).reset_index(drop=True)
 
 
@@ -86,50 +113,32 @@ def kaplan_meier(times: Floats, events: Bools) -> pd.DataFrame:
     )
 
 
-class RiskSets:
-    """Who is at risk at each event time, for log-rank tests of many labellings at once.
+def log_rank(times: Floats, events: Bools, codes: Ints, rng: np.random.Generator) -> dict[str, float | str]:
+    """Test whether the groups share one hazard."""
+    from statsmodels.duration.survfunc import survdiff
 
-    statsmodels' `survdiff` takes one labelling, and fails for a group that is censored before the first event.
-    """
+    # Samples that leave before the first event tell nothing, and neither does a time at which all who are left die.
+    is_telling = events & (times < times.max() if events[times == times.max()].all() else True)
+    is_at_risk = times >= times[is_telling].min(initial=np.inf)
+    df = len(np.unique(codes[is_at_risk])) - 1
+    if df < 1:
+        note = "not tested: the groups are never at risk together"
+        return {"statistic": np.nan, "df": 0, "p_chi_square": np.nan, "p_value": np.nan, "note": note}
+    times, events, codes = times[is_at_risk], events[is_at_risk], pd.factorize(codes[is_at_risk])[0]
+    statistic, p_chi_square = survdiff(times, events.astype(int), codes)
+    test = {"statistic": statistic, "df": df, "p_chi_square": p_chi_square, "p_value": p_chi_square, "note": ""}
+    hazard = _cumulative_hazard(times, events)
+    if np.bincount(codes, hazard).min() >= min(MIN_EXPECTED, MIN_SHARE * events.sum()):
+        return test
 
-    def __init__(self, times: Floats, events: Bools) -> None:
-        event_times, deaths = np.unique(times[events], return_counts=True)
-        self.order = np.argsort(-times, kind="stable")
-        self.at_risk = len(times) - np.searchsorted(np.sort(times), event_times)
-        self.weights = deaths * (self.at_risk - deaths) / np.maximum(self.at_risk - 1, 1)
-        self.hazard = np.append(0, np.cumsum(deaths / self.at_risk))[np.searchsorted(event_times, times, "right")]
-        self.excess = (events - self.hazard)[self.order]
+    def pearson(labellings: Ints) -> Floats:
+        is_member = labellings[:, None] == np.arange(df + 1)[:, None]
+        return ((is_member @ (events - hazard)) ** 2 / (is_member @ hazard)).sum(axis=1)
 
-    def expected(self, codes: Ints) -> Floats:
-        """Return each group's number of events if all had one hazard."""
-        return np.bincount(codes, self.hazard).astype(float)
+    return test | {"p_value": float(permutation_p(pearson, codes, rng)), "note": "few events: p by permutation"}
 
-    def log_rank(self, codes: Ints, rng: np.random.Generator) -> dict[str, float | str]:
-        """Test whether the groups share one hazard."""
-        from scipy.stats import chi2
 
-        labels = codes[self.order]
-        df = np.linalg.matrix_rank(self._moments(labels[None])[1][0], tol=1e-9)
-        if df == 0:
-            statistic, p_chi_square, p_value = np.nan, np.nan, np.nan
-            note = "not tested: the groups are never at risk together"
-        else:
-            statistic = self._statistic(labels[None])[0]
-            p_value = p_chi_square = chi2.sf(statistic, df)
-            note = ""
-            if self.expected(codes).min() < MIN_EXPECTED:
-                p_value, note = float(permutation_p(self._statistic, labels, rng)), "few events: p by permutation"
-        return {"statistic": statistic, "df": df, "p_chi_square": p_chi_square, "p_value": p_value, "note": note}
-
-    def _statistic(self, labellings: Ints) -> Floats:
-        excess, covariance = self._moments(labellings)
-        return np.einsum("pg,pgh,ph->p", excess, np.linalg.pinv(covariance, rcond=1e-10, hermitian=True), excess)
-
-    def _moments(self, labellings: Ints) -> tuple[Floats, Floats]:
-        """Return observed minus expected events and their covariance, for all groups but the first."""
-        groups = np.arange(1, labellings.max() + 1)
-        is_member = labellings[:, None] == groups[:, None]
-        shares = is_member.cumsum(axis=2, dtype=np.int32)[:, :, self.at_risk - 1] / self.at_risk
-        covariance = -(shares * self.weights) @ shares.mT
-        covariance[:, groups - 1, groups - 1] += shares @ self.weights
-        return is_member @ self.excess, covariance
+def _cumulative_hazard(times: Floats, events: Bools) -> Floats:
+    """Return the events that each sample would be expected to have, if all had one hazard."""
+    curve = kaplan_meier(times, events)
+    return (curve["n_events"] / curve["at_risk"]).cumsum().to_numpy()[curve["time"].searchsorted(times)]

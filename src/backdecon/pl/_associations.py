@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -9,15 +10,16 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
+from backdecon._core.types import Floats
 from backdecon._outcomes.clinical import read_numbers
 from backdecon._outcomes.cohort import cohort_behind
-from backdecon._outcomes.differences import Design
-from backdecon._outcomes.fractions import is_constant
+from backdecon._outcomes.contrasts import Contrasts
+from backdecon._outcomes.fractions import ZERO, is_constant
 
 from ._box import MOST_BOXES, MOST_POINTS, box
 from ._figure import Palette, Save, colours, finish, literal, side_legend, text_width
 from ._layout import PANEL_INCHES, Panels, panel_grid, text_height, wrapped
-from ._outcome_labels import margin_labels, p_text, type_colours
+from ._outcome_labels import fraction_label, margin_labels, p_text, type_colours
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,7 +80,8 @@ def trait_regression(
             panel.set_xlim(-0.05, 1.05)
         panel.locator_params(axis="x", nbins=3)
         panel.set_title(titles[k], fontsize="medium")
-        panel.set(xlabel="Fraction", ylabel=label if ax is not None or k % n_columns == 0 else "")
+        panel.set_xlabel(fraction_label(cohort.fractions.attrs["fraction"]))
+        panel.set_ylabel(label if ax is not None or k % n_columns == 0 else "")
     finish(panels[0], ax, show, save)
     return panels
 
@@ -88,6 +91,7 @@ def differences(
     mdata: MuData,
     result: pd.DataFrame,
     *,
+    log: bool | None = None,
     palette: Palette = None,
     ax: Panels = None,
     show: bool | None = None,
@@ -102,6 +106,9 @@ def differences(
     %(mdata)s
     result
         What :func:`backdecon.tl.differences` returned. Sort it or select rows to choose what is drawn.
+    log
+        Whether the axis is logarithmic, which gives rare types as much room as common ones. It is linear near zero, so
+        zeros are drawn too. By default it is used if one type's mean is under a tenth of the largest fraction.
     palette
         Colours of the groups: a list, a dict or the name of a colour map.
     %(panels)s
@@ -121,40 +128,49 @@ def differences(
     from matplotlib.patches import Patch
 
     cohort = cohort_behind(mdata, result, "differences")
-    design = Design.of(cohort.clinical, **result.attrs["design"])
+    contrasts = Contrasts.of(cohort.clinical, **result.attrs["design"])
     types, strata, groups = (result[column].unique().tolist() for column in ("type", "stratum", "group"))
-    groups.insert(0, design.reference)
+    groups.insert(0, contrasts.reference)
     if (n_boxes := len(types) * len(strata) * len(groups)) > MOST_BOXES:
         raise ValueError(
             f"{n_boxes:,} boxes are too many to read. Select rows of the table for {MOST_BOXES:,} at most."
         )
     # Colours follow the design and not the selected rows, so that a group has one colour in all plots.
-    colour = dict(zip(design.groups.names, colours(design.groups.names, palette), strict=True))
+    colour = dict(zip(contrasts.groups.names, colours(contrasts.groups.names, palette), strict=True))
     titles = [wrapped(stratum) if result.attrs["design"]["within"] else "" for stratum in strata]
     n_columns, pitch = min(len(strata), 4), len(groups) + 0.7
     height = max(0.9 + 0.18 * pitch * len(types), 0.8 + 0.25 * len(groups)) + text_height(titles)
+    covariates = ", ".join(result.attrs["covariates"])
+    adjusted_for = covariates and literal(textwrap.fill(f"p allows for {covariates}", 40))
     margins = text_width(types) + text_width([*groups, result.attrs["design"]["groupby"]]) + 1
-    panels = panel_grid(ax, len(strata), n_columns, (PANEL_INCHES + 1.2, height), (margins, 0))
-    label = "Fraction (compositional test)" if result.attrs["compositional"] else "Fraction"
-    right = 1.03 * max(cohort.fractions[types].to_numpy().max(), 0.01)
+    panels = panel_grid(
+        ax,
+        len(strata),
+        n_columns,
+        (PANEL_INCHES + (2.8 if len(strata) < 3 else 1.2), height),
+        (margins, text_height([adjusted_for])),
+    )
+    label = fraction_label(cohort.fractions.attrs["fraction"])
+    label += " (compositional test)" if result.attrs["compositional"] else ""
+    label += f"\n{adjusted_for}" if adjusted_for else ""
     for k, (panel, stratum) in enumerate(zip(panels, strata, strict=True)):
         rows = result[result["stratum"] == stratum]
         tops = pitch * rows["type"].map(types.index).to_numpy()
         heights = tops + rows["group"].map(groups.index).to_numpy()
-        compared = np.unique(np.concatenate([design.rows(stratum, group)[1] for group in rows["group"].unique()]))
+        compared = np.unique(np.concatenate([contrasts.rows(stratum, group)[1] for group in rows["group"].unique()]))
         for name in rows["type"].unique():
             box(panel, cohort.fractions[name].to_numpy()[compared], pitch * types.index(name), colour[groups[0]])
         for row, top, y in zip(rows.itertuples(), tops, heights, strict=True):
             fraction = cohort.fractions[row.type].to_numpy()
-            own, reference = (fraction[samples] for samples in design.rows(stratum, row.group))
+            own, reference = (fraction[samples] for samples in contrasts.rows(stratum, row.group))
             box(panel, own, y, colour[row.group])
-            if design.subjects is not None and len(groups) == 2 and 0 < len(own) <= MOST_POINTS:
+            if contrasts.subjects is not None and len(groups) == 2 and 0 < len(own) <= MOST_POINTS:
                 panel.plot([reference, own], [top, y], color="grey", linewidth=0.4, zorder=1)
         margin_labels(panel, heights, rows["p_adjusted"])
         shown = [literal(name) if ax is not None or k % n_columns == 0 else "" for name in types]
         panel.set_yticks(pitch * np.arange(len(types)) + (len(groups) - 1) / 2, shown)
-        panel.set(xlim=(-0.03 * right, right), ylim=(pitch * len(types) - 0.85, -0.85), xlabel=label)
-        panel.locator_params(axis="x", nbins=4)
+        panel.set(ylim=(pitch * len(types) - 0.85, -0.85), xlabel=label)
+        _fraction_axis(panel, cohort.fractions[types].to_numpy(), log)
         panel.set_title(titles[k], fontsize="medium")
     last = panels[-1 if ax is not None else n_columns - 1]
     handles = [Patch(color=colour[group], alpha=0.6) for group in groups]
@@ -162,6 +178,22 @@ def differences(
     _clear_margin(last)
     finish(panels[0], ax, show, save)
     return panels
+
+
+def _fraction_axis(ax: Axes, fractions: Floats, log: bool | None) -> None:
+    """Scale the horizontal axis for these samples x types."""
+    means, largest = fractions.mean(axis=0), max(fractions.max(), 10 * ZERO)
+    rarest = means[means > ZERO].min(initial=largest)
+    if rarest < largest / 10 if log is None else log:
+        linear_below = 10 ** np.floor(np.log10(max(rarest / 3, 1e-4)))
+        ax.set_xscale("symlog", linthresh=linear_below, linscale=0.7, subs=range(2, 10))
+        ax.set_xlim(-0.15 * linear_below, 1.2 * largest)
+        ax.xaxis.set_major_formatter("{x:g}")
+    else:
+        ax.set_xlim(-0.03 * largest, 1.03 * largest)
+        ax.locator_params(axis="x", nbins=4)
+    ax.grid(axis="x", color="0.9")
+    ax.set_axisbelow(True)
 
 
 def _clear_margin(ax: Axes) -> None:

@@ -13,7 +13,7 @@ from backdecon._outcomes.cohort import cohort_behind
 from backdecon._outcomes.survival import Survival
 
 from ._figure import Palette, Save, axes, colours, finish, legend_width, literal, side_legend, text_width
-from ._outcome_labels import margin_labels, p_text, type_colours
+from ._outcome_labels import AXIS_NAMES, fraction_label, margin_labels, p_text, type_colours
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,14 +25,14 @@ POINTS_PER_ROW = 13
 def kaplan_meier(
     survival: Survival, *, palette: Palette = None, ax: Axes | None = None, show: bool | None = None, save: Save = None
 ) -> Axes:
-    """Draw each cluster's survival curve, with ticks for censored samples and the numbers at risk below.
+    """Draw each group's survival curve, with ticks for censored samples and the numbers at risk below.
 
     Parameters
     ----------
     survival
         What :func:`backdecon.tl.kaplan_meier` returned.
     palette
-        Colours of the clusters: a list, a dict or the name of a colour map.
+        Colours of the curves: a list, a dict or the name of a colour map.
     %(axes)s
 
     Returns
@@ -46,7 +46,7 @@ def kaplan_meier(
     >>> bd.tl.deconvolve(mdata, "cell_type")
     >>> bulk = mdata["bulk"]
     >>> bulk.obs["days"], bulk.obs["died"] = 1000 * (1 - bulk.obsm["truth"]["B"]), True
-    >>> ax = bd.pl.kaplan_meier(bd.tl.kaplan_meier(mdata, "days", "died", n_clusters=3))
+    >>> ax = bd.pl.kaplan_meier(bd.tl.kaplan_meier(mdata, "days", "died", cell_type="B"))
     """
     from matplotlib.ticker import MaxNLocator
 
@@ -54,7 +54,7 @@ def kaplan_meier(
         raise TypeError(f"Pass what `bd.tl.kaplan_meier` returned, found {type(survival).__name__}.")
     names = survival.clusters["cluster"].tolist()
     entries = [f"{row.cluster} ({row.n_events:,} events in {row.n:,})" for row in survival.clusters.itertuples()]
-    drawn = axes(ax, 5.5 + legend_width(entries), 4.4 + len(names) * POINTS_PER_ROW / 72)
+    drawn = axes(ax, 5.5 + text_width(names) + legend_width(entries), 4.4 + len(names) * POINTS_PER_ROW / 72)
     end = survival.curves["time"].max()
     ticks = np.array([tick for tick in MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(0, end) if tick <= end])
     lines = []
@@ -64,13 +64,19 @@ def kaplan_meier(
         lines += drawn.step(np.append(0, curve["time"]), np.append(1, curve["survival"]), where="post", color=colour)
         censored = curve[curve["n_censored"] > 0]
         drawn.scatter(censored["time"], censored["survival"], marker="|", s=25, linewidths=0.8, color=colour)
-        _below(drawn, name, -0.12 * end, row, ha="right", color=colour, fontweight="bold")
+        _below(drawn, literal(name), -0.08 * end, row, ha="right", color=colour, fontweight="bold")
         for tick, at_risk in zip(ticks, np.append(curve["at_risk"], 0)[curve["time"].searchsorted(ticks)], strict=True):
             _below(drawn, f"{at_risk:,}", tick, row, ha="center")
     drawn.set(xticks=ticks, xlim=(-0.04 * end, 1.04 * end), ylim=(-0.03, 1.03), ylabel="Survival")
     drawn.set_xlabel(literal(survival.test.attrs["time_key"]))
-    drawn.set_title(f"Log-rank test: {p_text(survival.test['p_value'].iloc[0], 'p')}")
-    side_legend(drawn, lines, entries, "Cluster")
+    test = survival.test.iloc[0]
+    title, legend = f"Log-rank test: {p_text(test['p_value'], 'p')}", "Cluster"
+    if "cutoff" in test:
+        legend = f"{fraction_label(survival.test.attrs['fraction'])}, split at {test['cutoff']:.2g}"
+        if np.isfinite(test["hazard_ratio"]):
+            title += f"\nHazard ratio {test['hazard_ratio']:.2f} (95% CI {test['lower']:.2f} to {test['upper']:.2f})"
+    drawn.set_title(title)
+    side_legend(drawn, lines, entries, legend)
     finish(drawn, ax, show, save)
     return drawn
 
@@ -124,7 +130,7 @@ def cox(
     drawn.xaxis.set_major_locator(LogLocator(1.25 if reach < 2 else 2 if reach < 20 else 10, numticks=6))
     drawn.xaxis.set_minor_locator(NullLocator())
     drawn.xaxis.set_major_formatter("{x:.3g}")
-    drawn.set_xlabel("Hazard ratio per SD of the fraction")
+    drawn.set_xlabel(f"Hazard ratio per SD of the {AXIS_NAMES[cohort.fractions.attrs['fraction']]}")
     drawn.set_yticks(rows, [literal(name) for name in names])
     margin_labels(drawn, rows, result["p_adjusted"])
     finish(drawn, ax, show, save)

@@ -10,9 +10,11 @@ from backdecon._core.docs import documented
 from backdecon._core.types import Seed
 from backdecon._outcomes.clinical import read_survival
 from backdecon._outcomes.cohort import read_cohort
-from backdecon._outcomes.differences import Design, difference_table
+from backdecon._outcomes.contrasts import Contrasts
+from backdecon._outcomes.differences import difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
-from backdecon._outcomes.survival import Survival, cluster_samples, compare_survival
+from backdecon._outcomes.survival import Survival, cluster_samples, compare_survival, hazard_ratio, split_samples
+from backdecon._tables.labels import as_text
 from backdecon.get import proportions
 
 
@@ -22,16 +24,17 @@ def kaplan_meier(
     time_key: str,
     event_key: str,
     *,
-    n_clusters: int = 4,
+    cell_type: str | None = None,
+    n_clusters: int | None = None,
     key: str | None = None,
     model: str | None = None,
     bulk_mod: str = "bulk",
     rng: Seed = 0,
 ) -> Survival:
-    """Cluster the samples by their fractions with k-means, and compare the clusters' survival.
+    """Compare the survival of samples that are high and low in one type, or of clusters of similar composition.
 
-    All samples are clustered, so the clusters do not depend on the endpoint. Those without a time or an event are then
-    dropped. Where a cluster expects under 50 events, the log-rank test's p-value comes from 9,999 permutations.
+    The log-rank test is that of R's ``survdiff``. Its p-value is too small if one group is small and expects fewer than
+    ten events, so there it comes from 9,999 permutations. Samples without a time or an event are dropped.
 
     Parameters
     ----------
@@ -40,8 +43,12 @@ def kaplan_meier(
         The column of the bulk's ``.obs`` that holds the time to the event or to censoring.
     event_key
         The column that holds 1 or True for an event, and 0 or False for censoring.
+    cell_type
+        The type to split the samples by. Those above the median of the samples with survival data are named
+        ``"<type> high"``, and the rest ``"<type> low"``.
     n_clusters
-        The number of clusters. They are named ``"1"``, ``"2"``, ... by falling size.
+        Without `cell_type`, all samples are clustered by their fractions with k-means, into four clusters by default.
+        These are named ``"1"``, ``"2"``, ... by falling size.
     %(key)s
     model
         One candidate of a comparison. By default the chosen one.
@@ -54,10 +61,11 @@ def kaplan_meier(
 
     ``test``
         The log-rank test of all clusters: ``n``, ``n_events``, ``statistic``, ``df``, ``p_chi_square``, ``p_value``,
-        ``n_dropped`` and ``note``.
+        ``n_dropped`` and ``note``. With `cell_type` also the ``cutoff``, and the ``hazard_ratio`` of high over low with
+        its 95% interval from ``lower`` to ``upper``.
     ``clusters``
-        Per cluster: ``n``, ``n_events``, ``n_expected``, the ``median`` survival (NaN if not reached), and ``p_value``
-        and ``p_adjusted`` against all other samples.
+        Per cluster, or for low and high: ``n``, ``n_events``, ``n_expected``, the ``median`` survival (NaN if not
+        reached), and ``p_value`` and ``p_adjusted`` against all other samples.
     ``curves``
         Per cluster and time: ``at_risk``, ``n_events``, ``n_censored`` and ``survival``.
     ``centres``
@@ -72,20 +80,29 @@ def kaplan_meier(
     >>> bd.tl.deconvolve(mdata, "cell_type")
     >>> bulk = mdata["bulk"]
     >>> bulk.obs["days"], bulk.obs["died"] = 1000 * (1 - bulk.obsm["truth"]["B"]), True
-    >>> survival = bd.tl.kaplan_meier(mdata, "days", "died", n_clusters=3)
+    >>> survival = bd.tl.kaplan_meier(mdata, "days", "died", cell_type="B")
+    >>> survival.clusters["cluster"].tolist()
+    ['B low', 'B high']
     >>> bool(survival.test.loc[0, "p_value"] < 0.01)
     True
     """
+    if cell_type is not None and n_clusters is not None:
+        raise ValueError("Pass `cell_type` to split by one type, or `n_clusters` to cluster by all, but not both.")
     cohort = read_cohort(mdata, [time_key, event_key], key, model, bulk_mod)
     times, events = read_survival(cohort.clinical[time_key], cohort.clinical[event_key])
     rng = np.random.default_rng(rng)
     fractions = proportions(mdata, cohort.source["key"], model=model, bulk_mod=bulk_mod)
     is_estimated = fractions.notna().all(axis=1).to_numpy()
-    fractions = fractions[is_estimated]
-    labels = cluster_samples(fractions, n_clusters, rng)
-    test, clusters, curves = compare_survival(labels[cohort.is_complete[is_estimated]], times, events, rng)
+    fractions, is_followed = fractions[is_estimated], cohort.is_complete[is_estimated]
+    if cell_type is None:
+        labels, split = cluster_samples(fractions, 4 if n_clusters is None else n_clusters, rng), {}
+    else:
+        labels, cutoff = split_samples(fractions, as_text(cell_type), is_followed)
+        split = {"cutoff": cutoff, **hazard_ratio(labels.cat.codes.to_numpy(bool)[is_followed], times, events)}
+    test, clusters, curves = compare_survival(labels[is_followed], times, events, rng)
+    test = cohort.signed(test.assign(**split), "kaplan_meier", time_key=time_key, fraction=fractions.attrs["fraction"])
     centres = fractions.groupby(labels.array, observed=True).mean().rename_axis("cluster")
-    return Survival(cohort.signed(test, "kaplan_meier", time_key=time_key), clusters, curves, centres, labels)
+    return Survival(test, clusters, curves, centres, labels)
 
 
 @documented
@@ -101,8 +118,8 @@ def cox(
 ) -> pd.DataFrame:
     """Fit a Cox model of survival to each type's fraction, with Efron's rule for ties.
 
-    The p-value is the larger of Wald's and the likelihood ratio's, and the interval agrees with it. The model needs
-    five events for the fraction, and five more for each numeric covariate and each category after the first.
+    The p-value and the interval are Wald's, as in R's ``coxph``. The model needs five events for the fraction, and five
+    more for each numeric covariate and each category after the first.
 
     Parameters
     ----------
@@ -162,7 +179,8 @@ def trait_regression(
 ) -> pd.DataFrame:
     """Regress a measured trait on each type's fraction, by least squares.
 
-    The standard error is the larger of the classical and the heteroscedasticity-robust one (HC3).
+    The p-value is that of R's ``lm``. That test is too eager if the trait's spread changes with the fraction. Where the
+    Breusch-Pagan test finds this, the robust standard error (HC3) is used if it is larger, and ``note`` says so.
 
     Parameters
     ----------
@@ -211,6 +229,7 @@ def differences(
     groupby: str,
     *,
     reference: object = None,
+    covariates: str | Sequence[str] = (),
     within: str | Sequence[str] = (),
     pair_key: str | None = None,
     compositional: bool = False,
@@ -219,7 +238,10 @@ def differences(
     bulk_mod: str = "bulk",
     rng: Seed = 0,
 ) -> pd.DataFrame:
-    """Compare each type's fraction between groups of samples, by Wilcoxon's rank-sum or signed-rank test.
+    """Compare each type's fraction between groups of samples.
+
+    The test is Wilcoxon's, for independent or for paired samples, as in R's ``wilcox.test``. With covariates it is a
+    linear model, as in R's ``lm(asin(sqrt(fraction)) ~ group + covariates)``.
 
     Parameters
     ----------
@@ -228,6 +250,8 @@ def differences(
         The column of the bulk's ``.obs`` that holds the groups.
     reference
         The group that each other one is compared with. By default the first category.
+    covariates
+        Columns of the bulk's ``.obs`` to adjust for: numbers, or categories such as sex or batch.
     within
         Columns that hold strata, such as brain regions. The groups are compared in each stratum separately.
     pair_key
@@ -245,10 +269,11 @@ def differences(
     -------
     A row per ``stratum``, ``group`` and ``type``, for :func:`backdecon.pl.differences`. Nothing is stored.
 
-    ``mean``, ``mean_reference``, ``difference``
-        The mean fractions, and the first less the second.
-    ``log2_fold_change``
-        Of the means. With `compositional`, less the median of the other types' changes.
+    ``mean``, ``mean_reference``
+        The mean fractions in the two groups.
+    ``difference``, ``log2_fold_change``
+        Between those means, after adjusting for any covariates. With `compositional`, the median of the other types'
+        changes is subtracted from the second.
     ``p_value``, ``p_adjusted``
         Adjusted over all rows by Benjamini and Hochberg's method. If they are NaN, ``note`` says why.
     ``n``, ``n_reference``, ``n_dropped``
@@ -263,12 +288,12 @@ def differences(
     >>> table.query("group == 'B' and difference > 0")["type"].tolist()
     ['B']
     """
-    strata = _as_list(within)
-    cohort = read_cohort(mdata, [groupby, *strata, *_as_list(pair_key)], key, model, bulk_mod)
-    design = Design.of(cohort.clinical, groupby, reference, strata, pair_key)
-    table = difference_table(cohort.fractions, design, compositional=compositional, rng=np.random.default_rng(rng))
-    arguments = {"groupby": groupby, "reference": design.reference, "within": strata, "pair_key": pair_key}
-    return cohort.signed(table, "differences", design=arguments, compositional=compositional)
+    strata, names = _as_list(within), _as_list(covariates)
+    cohort = read_cohort(mdata, [groupby, *strata, *_as_list(pair_key), *names], key, model, bulk_mod)
+    contrasts, rng = Contrasts.of(cohort.clinical, groupby, reference, strata, pair_key), np.random.default_rng(rng)
+    table = difference_table(cohort.fractions, contrasts, cohort.clinical[names], compositional=compositional, rng=rng)
+    arguments = {"groupby": groupby, "reference": contrasts.reference, "within": strata, "pair_key": pair_key}
+    return cohort.signed(table, "differences", design=arguments, covariates=names, compositional=compositional)
 
 
 def _as_list(columns: str | Sequence[str] | None) -> list[str]:
