@@ -8,7 +8,7 @@ import backdecon as bd
 from backdecon._tables.labels import read_labels
 
 
-@pytest.mark.parametrize("gap", [None, np.nan, "", "nan", "'--", "[Not Available]"])
+@pytest.mark.parametrize("gap", [None, np.nan, "", "nan", "'--", "[Not Available]"], ids=repr)
 def test_gaps_are_missing_and_words_are_labels(gap):
     labels = read_labels(pd.DataFrame({"drug": ["None", gap, "none", "NA", "-"]}), "drug", argument="groupby")
     assert [labels.names[code] if code >= 0 else None for code in labels.codes] == ["None", None, "none", "NA", "-"]
