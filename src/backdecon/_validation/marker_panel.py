@@ -1,0 +1,86 @@
+"""The genes by which the bulk can judge a result: each type's clearest markers, chosen from the reference alone."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from backdecon._core.types import MILLION, Bools, Floats, Ints
+
+MARKERS_PER_TYPE = 50
+STANDARD_ERRORS = 2
+"""How far below its estimate a fold change is taken, so that a few stray counts make no marker."""
+SMALLEST_READ = 0.1
+"""Per million. Below this, expression is stray reads and rounding, however deep the library."""
+
+
+class MarkerPanel(NamedTuple):
+    """Markers by type, each type's best first."""
+
+    genes: Ints
+    """Positions among the reference's genes."""
+    types: Ints
+    """The type that each gene speaks for."""
+    profiles: Floats
+    """Genes x types, positive throughout."""
+    margins: Floats
+    """A lower bound on each gene's log fold change over the next type. NaN for the genes of a type without markers."""
+
+
+def marker_panel(
+    signature: Floats, error: Floats | None, eligible: Bools, *, unmarked: Collection[int] = (), unknown: bool = False
+) -> MarkerPanel:
+    """Choose markers from a signature, genes x types, and from the variance of its values where that is known.
+
+    The reference does not describe the `unmarked` types, such as a tumour's, nor the last type that `unknown` adds.
+    They are judged by genes that all types express alike, which show how much RNA the others leave unexplained.
+    """
+    # The smallest value next to zero is one molecule, and a gene that was not seen may just have been missed.
+    smallest = signature.min(axis=0, where=signature > 0, initial=signature.max())
+    molecule = np.where(signature.all(axis=0), 0, smallest)
+    candidates = np.flatnonzero(eligible & signature.any(axis=1))
+    profiles = np.maximum(signature[candidates], molecule / 2)
+    variance = molecule / profiles
+    if error is not None:
+        variance = np.maximum(variance, error[candidates] / profiles**2)
+
+    logs, top = np.log(profiles), profiles.argmax(axis=1)
+    own = np.arange(len(top)), top
+    bounds = logs[own][:, None] - logs - STANDARD_ERRORS * np.sqrt(variance[own][:, None] + variance)
+    bounds[own] = 0
+    average = bounds.sum(axis=1) / (signature.shape[1] - 1)
+    bounds[own] = np.inf
+    margins = bounds.min(axis=1)
+    # A type with a close relative has hardly a gene to itself. The average then favours what the two share.
+    merit = margins + average
+
+    chosen = {k: _best(np.flatnonzero(top == k), merit) for k in range(signature.shape[1]) if k not in unmarked}
+    if rest := [*unmarked, *([signature.shape[1]] if unknown else [])]:
+        level = logs.mean(axis=1)
+        is_free = level >= np.median(level)
+        is_free[np.concatenate([np.empty(0, int), *chosen.values()])] = False
+        common = _best(np.flatnonzero(is_free), -logs.var(axis=1) - variance.mean(axis=1), len(rest))
+        margins[common] = np.nan
+        chosen |= {k: common[i :: len(rest)] for i, k in enumerate(rest)}
+    types = sorted(chosen)
+    genes = np.concatenate([chosen[k] for k in types])
+    profiles = profiles[genes]
+    if unknown:
+        profiles = np.column_stack([profiles, np.quantile(profiles, 0.5, axis=1, method="lower")])
+    return MarkerPanel(candidates[genes], np.repeat(types, [len(chosen[k]) for k in types]), profiles, margins[genes])
+
+
+def one_read(bulk: Floats, depth: Floats | None) -> Floats:
+    """Return what one read amounts to in each sample of a bulk per million, genes x samples."""
+    return np.full(bulk.shape[1], SMALLEST_READ) if depth is None else np.maximum(MILLION / depth, SMALLEST_READ)
+
+
+def log_residuals(bulk: Floats, predicted: Floats, read: Floats) -> Floats:
+    """Return log(observed / predicted), genes x samples, with each sample scaled so that its typical gene agrees."""
+    predicted = predicted + read
+    ratios = np.log((bulk + read) / predicted)
+    return np.log((bulk / np.exp(np.median(ratios, axis=0)) + read) / predicted)
+
+
+def _best(genes: Ints, merit: Floats, n_types: int = 1) -> Ints:
+    return genes[np.argsort(-merit[genes], kind="stable")[: n_types * MARKERS_PER_TYPE]]
