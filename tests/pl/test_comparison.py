@@ -37,7 +37,7 @@ def test_scores_draws_distances_intervals_and_both_parts(labelled):
     rows = bd.get.scores(labelled).query("table == 'reference'")
     ranking, explained, lost = bd.pl.scores(labelled, table="reference")
     assert names(ranking.get_yticklabels()) == rows["model"].tolist()
-    intervals, *points = ranking.collections[:4]
+    intervals, *points, _ = ranking.collections
     np.testing.assert_allclose(np.array(intervals.get_segments())[:, :, 0], rows[["distance_lower", "distance_upper"]])
     drawn = np.concatenate([own.get_offsets() for own in points])
     np.testing.assert_allclose(drawn[drawn[:, 1].argsort(), 0], rows["distance"])
@@ -49,7 +49,14 @@ def test_scores_draws_distances_intervals_and_both_parts(labelled):
 def test_scores_says_when_nothing_can_be_ranked():
     mdata = bd.datasets.pbmc_mixtures()
     bd.tl.backward(mdata, "cell_type", subtype_key=None, methods=["lsfit"])
-    assert "cannot rank" in bd.pl.scores(mdata)[0].texts[0].get_text()
+    ranking = bd.pl.scores(mdata)[0]
+    assert "cannot rank" in ranking.texts[0].get_text()
+    assert names(ranking.get_legend().get_texts()) == ["Not ranked", "Baseline"]
+
+
+def test_scores_draws_the_deciding_table_and_hides_a_panel_of_zeros(labelled):
+    assert [ax.get_visible() for ax in bd.pl.scores(labelled)] == [True, False, True]
+    assert len(bd.pl.scores(labelled, table="both")) == 6
 
 
 def test_scores_keeps_the_best_models_and_their_baselines(unlabelled):

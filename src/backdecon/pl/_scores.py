@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,9 +19,31 @@ from ._layout import INCHES_PER_NAME, Panels, panels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-WIDTHS = (4.2, 2.1, 2.1)
-BASELINE_COLOUR = "#8c8c8c"
+WIDTHS = (3.8, 2.3, 2.3)
+ROW_INCHES = 0.24
+BLUE, GREY = "#1f77b4", "#8c8c8c"
 NO_HYPOTHESIS = ""
+MARKS = {
+    "Best, or tied with it": ("o", True),
+    "Clearly worse": ("o", False),
+    "Not ranked": ("o", False),
+    "Not held out": ("s", False),
+    "Baseline": ("D", True),
+}
+"""The marker of each standing, and whether it is filled."""
+
+
+class _Part(NamedTuple):
+    """A panel of bars beside the ranking."""
+
+    values: pd.Series
+    title: str
+    label: str
+
+    @property
+    def is_shown(self) -> bool:
+        """A part that is missing, or the same for all, tells nothing."""
+        return self.values.max() - self.values.min() >= 0.01
 
 
 @documented
@@ -36,21 +58,24 @@ def scores(
     show: bool | None = None,
     save: Save = None,
 ) -> list[Axes]:
-    """Draw the ranking of a comparison under its verdict, with a row of three panels for each kind of table.
+    """Draw the ranking of a comparison under its verdict. The best model is at the top, and further right is better.
 
-    The first panel has each model's distance from the best, with its 95% interval, on an axis that is logarithmic away
-    from zero. The others split the log-likelihood per cell into what the table explains and what the fractions lose.
+    The first panel has the score, with the 95% interval of its distance from the best. The other two split it: for
+    :func:`backdecon.tl.cross_validate` into level and tracking, for :func:`backdecon.tl.backward` into what the types'
+    profiles lose and what the fractions lose. A panel that is the same for all models is hidden. If the data cannot
+    rank the models, none is marked as better or worse.
 
     Parameters
     ----------
     %(mdata)s
     %(key)s
     table
-        ``"reference"`` or ``"signature"``. By default both, that of the best model first.
+        After :func:`backdecon.tl.backward`: ``"reference"``, ``"signature"`` or ``"both"``. By default the one that
+        decides the ranking.
     n_models
-        How many of each table's best models to draw, beside their baselines. By default all.
+        How many of the best models to draw, beside their baselines. By default all.
     palette
-        Colours of the hypotheses: a list, a dict or the name of a colour map.
+        Colours of the hypotheses or of the references: a list, a dict or the name of a colour map.
     %(panels)s
 
     Returns
@@ -65,62 +90,95 @@ def scores(
     >>> ranking, explained, lost = bd.pl.scores(mdata, table="reference")
     """
     scored = get.scores(mdata, key)
-    models = scored[scored["method"] != BASELINE]
-    kinds = models["table"].unique().tolist()
-    check_choice("table", table, [None, *kinds])
     if n_models is not None and n_models < 1:
         raise ValueError(f"`n_models` must be at least 1, found {n_models}.")
-    parts = {kind: _best(scored[scored["table"] == kind], n_models) for kind in ([table] if table else kinds)}
-    hypotheses = sorted(models["hypothesis"].unique(), key=lambda name: (name == NO_HYPOTHESIS, name))
-    colour = dict(zip(hypotheses, colours(hypotheses, palette), strict=True))
+    is_backward, can_rank = "table" in scored, scored.attrs["can_rank"]
+    scored = scored.assign(standing=_standings(scored), family=scored["hypothesis" if is_backward else "reference"])
+    scored["colour"] = _colours(scored, palette)
+    tables = [_best(rows, n_models) for rows in _tables(scored, table)]
+    parts = [(_likelihood_parts if is_backward else _prediction_parts)(rows) for rows in tables]
+    is_shown = [True, *(any(own[k].is_shown for own in parts) for k in range(2))]
 
-    can_rank, names = scored.attrs["can_rank"], text_width(scored["model"]) + 0.3
-    verdict = textwrap.wrap(get.summary(mdata, key).splitlines()[0], int(sum(WIDTHS) / INCHES_PER_CHARACTER))
-    heights = [INCHES_PER_NAME * (len(rows) + 1) for rows in parts.values()]
-    drawn = panels(ax, WIDTHS, heights, (names + 1.2, len(parts) + INCHES_PER_NAME * (len(verdict) + 2)))
-    for k, (kind, rows) in enumerate(parts.items()):
-        ranking, explained, lost = drawn[3 * k : 3 * k + 3]
-        own = np.where(rows["method"] == BASELINE, BASELINE_COLOUR, rows["hypothesis"].map(colour)).tolist()
-        _distances(ranking, rows, own, can_rank)
-        ranking.set_title(f"{kind.capitalize()} table", loc="left", size="medium", weight="bold")
-        most = rows["expression_per_cell"].max()
-        _part(explained, rows["expression_per_cell"] - most, own, "What the table explains")
-        explained.set_xlabel(f"Log-likelihood per cell,\nless the highest ({most:,.2f})")
-        _part(lost, rows["composition_per_cell"], own, "What the fractions lose")
-        lost.set_xlabel("Log-likelihood per cell")
-        for panel in (ranking, explained, lost):
+    widths = [width if shown else 0.01 for width, shown in zip(WIDTHS, is_shown, strict=True)]
+    widths[0] = max(widths[0], 6.5 - sum(widths[1:]))
+    verdict = textwrap.wrap(get.summary(mdata, key).splitlines()[0], int(sum(widths) / INCHES_PER_CHARACTER))
+    heights = [ROW_INCHES * (len(rows) + 1) for rows in tables]
+    margins = text_width(scored["model"]) + 1.5, len(tables) + INCHES_PER_NAME * (len(verdict) + 2)
+    drawn = panels(ax, widths, heights, margins)
+    for k, (rows, own) in enumerate(zip(tables, parts, strict=True)):
+        ranking, *beside = drawn[3 * k : 3 * k + 3]
+        (_likelihoods if is_backward else _predictions)(ranking, rows)
+        for panel, part in zip(beside, own, strict=True):
+            _bars(panel, part, rows["colour"].tolist())
+        for panel in (ranking, *beside):
             _stripe(panel, len(rows))
-    _head(drawn[0], verdict, can_rank)
+    _head(drawn[0], verdict, set(pd.concat(tables)["standing"]), can_rank=can_rank)
     finish(drawn[0], ax, show, save)
     return drawn
+
+
+def _standings(scored: pd.DataFrame) -> np.ndarray:
+    everywhere = np.ones(len(scored), bool)
+    cases = {
+        "Baseline": scored["method"] == BASELINE,
+        "Not held out": ~scored.get("held_out", everywhere),
+        "Not ranked": everywhere & (not scored.attrs["can_rank"]),
+        "Best, or tied with it": scored["tied_with_best"],
+    }
+    return np.select(list(cases.values()), list(cases), "Clearly worse")
+
+
+def _colours(scored: pd.DataFrame, palette: Palette) -> pd.Series:
+    """Colour the hypotheses or references where there are several, and otherwise the best models."""
+    is_model = scored["method"] != BASELINE
+    families = sorted(scored["family"][is_model].unique(), key=lambda name: (name == NO_HYPOTHESIS, name))
+    if len(families) == 1 and palette is None:
+        return scored["standing"].map({"Best, or tied with it": BLUE}).fillna(GREY)
+    return scored["family"].map(dict(zip(families, colours(families, palette), strict=True))).where(is_model, GREY)
+
+
+def _tables(scored: pd.DataFrame, table: str | None) -> list[pd.DataFrame]:
+    if "table" not in scored:
+        if table is not None:
+            raise ValueError(f"`table` is for results of `bd.tl.backward`, found {table!r}. Leave it out.")
+        return [scored]
+    kinds = scored["table"][scored["method"] != BASELINE].unique().tolist()
+    check_choice("table", table, [None, *kinds, "both"])
+    return [scored[scored["table"] == kind] for kind in (kinds if table == "both" else [table or kinds[0]])]
 
 
 def _best(rows: pd.DataFrame, n_models: int | None) -> pd.DataFrame:
     is_baseline = rows["method"] == BASELINE
     kept = rows[~is_baseline][:n_models]
-    return rows[
-        rows.index.isin(kept.index) | is_baseline & rows["hypothesis"].isin([NO_HYPOTHESIS, *kept["hypothesis"]])
+    return rows[rows.index.isin(kept.index) | is_baseline & rows["family"].isin([NO_HYPOTHESIS, *kept["family"]])]
+
+
+def _prediction_parts(rows: pd.DataFrame) -> list[_Part]:
+    return [
+        _Part(rows["level"], "Level: how many?", "Share of error removed"),
+        _Part(rows["tracking"], "Tracking: more in which samples?", "Share of error removed"),
     ]
 
 
-def _distances(ax: Axes, rows: pd.DataFrame, colour: list[str], can_rank: bool) -> None:
+def _likelihood_parts(rows: pd.DataFrame) -> list[_Part]:
+    expression = rows["expression_per_cell"]
+    return [
+        _Part(expression - expression.max(), "Lost by the types' profiles", "Log-likelihood per cell"),
+        _Part(rows["composition_per_cell"], "Lost by the fractions", "Log-likelihood per cell"),
+    ]
+
+
+def _predictions(ax: Axes, rows: pd.DataFrame) -> None:
+    _points(ax, rows, rows["score"])
+    ax.set_title("Prediction of held-out genes", size="medium")
+    ax.set_xlabel("Score: 0 is equal fractions, 1 is perfect")
+
+
+def _likelihoods(ax: Axes, rows: pd.DataFrame) -> None:
     from matplotlib.ticker import NullLocator
 
-    y, distance, own = np.arange(len(rows)), rows["distance"].to_numpy(), np.array(colour)
-    is_baseline = (rows["method"] == BASELINE).to_numpy()
-    is_tied = rows["tied_with_best"].to_numpy() & ~is_baseline
-    ax.axvline(0, color="black", linewidth=0.8)
-    ax.hlines(y, rows["distance_lower"], rows["distance_upper"], colors=colour, linewidth=1.5)
-    for chosen, marker, is_filled in (
-        (is_tied, "o", True),
-        (~is_tied & ~is_baseline, "o", False),
-        (is_baseline, "D", True),
-    ):
-        faces = own[chosen] if is_filled else "white"
-        size = 20 if marker == "D" else 32
-        ax.scatter(distance[chosen], y[chosen], s=size, marker=marker, facecolor=faces, edgecolor=own[chosen], zorder=3)
-
-    ends = rows[["distance", "distance_lower", "distance_upper"]].to_numpy()
+    _points(ax, rows, rows["distance"])
+    distance, ends = rows["distance"].to_numpy(), rows[["distance", "distance_lower", "distance_upper"]].to_numpy()
     low, high = ends[np.isfinite(ends)].min(initial=-1), ends[np.isfinite(ends)].max(initial=0)
     # Near ties stay apart on the linear part, however far below them the worst model lies.
     linear = 10 ** np.floor(np.log10(np.clip(np.abs(distance[distance != 0]).min(initial=-low), 1, max(-low, high))))
@@ -132,10 +190,23 @@ def _distances(ax: Axes, rows: pd.DataFrame, colour: list[str], can_rank: bool) 
     ticks = ticks[(np.arange(len(ticks)) - np.count_nonzero(ticks < 0)) % -(-len(ticks) // 8) == 0]
     ax.set_xticks(ticks, [_short(tick) for tick in ticks])
     ax.xaxis.set_minor_locator(NullLocator())
-    ax.set_xlabel("BIC less the best model's, with 95% interval")
+    ax.set_title(f"Fit to the single cells ({rows['table'].iloc[0]} table)", size="medium")
+    ax.set_xlabel("← worse    Distance from the top method (BIC)")
+
+
+def _points(ax: Axes, rows: pd.DataFrame, values: pd.Series) -> None:
+    """Draw each model with the interval of its distance from the best, which reaches the dotted line if they tie."""
+    y, colour, best = np.arange(len(rows)), rows["colour"].to_numpy(), (values - rows["distance"]).iloc[0]
+    ax.axvline(best, color="black", linewidth=0.8, linestyle=":")
+    ax.hlines(y, best + rows["distance_lower"], best + rows["distance_upper"], colors=colour, linewidth=1.5)
+    for standing in rows["standing"].unique():
+        (marker, is_filled), own = MARKS[standing], (rows["standing"] == standing).to_numpy()
+        faces, size = colour[own] if is_filled else "white", 44 if marker == "o" else 24
+        ax.scatter(values[own], y[own], s=size, marker=marker, facecolor=faces, edgecolor=colour[own], zorder=3)
     ax.set_yticks(y, [literal(name) for name in rows["model"]])
-    for label, tied, baseline in zip(ax.get_yticklabels(), is_tied, is_baseline, strict=True):
-        label.set(weight="bold" if tied and can_rank else "normal", style="italic" if baseline else "normal")
+    for label, standing in zip(ax.get_yticklabels(), rows["standing"], strict=True):
+        label.set_fontweight("bold" if standing == "Best, or tied with it" else "normal")
+        label.set_fontstyle("italic" if standing == "Baseline" else "normal")
 
 
 def _short(tick: float) -> str:
@@ -143,15 +214,18 @@ def _short(tick: float) -> str:
     return f"{tick / scale:g}{suffix}".replace("-", "−")
 
 
-def _part(ax: Axes, values: pd.Series, colour: list[str], title: str) -> None:
-    """Draw bars with their values beside them, which one long bar cannot make unreadable."""
-    ax.barh(range(len(values)), values, height=0.65, color=colour)
-    for y, value in enumerate(values):
-        text = f"{value:z,.2f}".replace("-", "−")
-        ax.annotate(text, (0, y), xytext=(3, 0), textcoords="offset points", va="center", size="small")
-    ax.set(xlim=(1.05 * min(values.min(), -0.01), 0), yticks=[])
+def _bars(ax: Axes, part: _Part, colour: list[str]) -> None:
+    """Draw bars with their values in a column beside them, which one long bar cannot make unreadable."""
+    ax.set_visible(part.is_shown)
+    ax.barh(range(len(colour)), part.values, height=0.65, color=colour)
+    for y, value in enumerate(part.values):
+        text, place = f"{value:z,.2f}".replace("-", "−"), ax.get_yaxis_transform()
+        ax.annotate(text, (1, y), xytext=(3, 0), xycoords=place, textcoords="offset points", va="center", size="small")
+    ax.set(yticks=[], xlabel=part.label)
     ax.locator_params(axis="x", nbins=3)
-    ax.set_title(title, size="medium")
+    if not part.is_shown:
+        ax.set_xticks([])
+    ax.set_title(part.title, size="medium")
 
 
 def _stripe(ax: Axes, n_rows: int) -> None:
@@ -167,35 +241,21 @@ def _stripe(ax: Axes, n_rows: int) -> None:
     ax.grid(False)
 
 
-def _head(ax: Axes, verdict: list[str], can_rank: bool) -> None:
+def _head(ax: Axes, verdict: list[str], standings: set[str], *, can_rank: bool) -> None:
     """Write the verdict and the legend above the first panel. They are wider than it, so a blank holds their room."""
     from matplotlib.lines import Line2D
     from matplotlib.transforms import offset_copy
 
-    style: dict[str, Any] = {
-        "xy": (0, 1),
-        "xycoords": "axes fraction",
-        "xytext": (0, 40),
-        "textcoords": "offset points",
-    }
-    colour = "black" if can_rank else "firebrick"
-    ax.annotate(literal("\n".join(verdict)), va="bottom", size="large", color=colour, **style).set_in_layout(False)
-    ax.annotate("\n".join(" " * len(verdict)), va="bottom", size="large", **style)
+    style: dict[str, Any] = {"xy": (0, 1), "xycoords": "axes fraction", "textcoords": "offset points"}
+    style |= {"xytext": (0, 42), "va": "bottom", "size": "large"}
+    ax.annotate(literal("\n".join(verdict)), color="black" if can_rank else "firebrick", **style).set_in_layout(False)
+    ax.annotate("\n".join(" " * len(verdict)), **style)
     marks = {
-        "Best, or tied with it": Line2D([], [], color="black", marker="o"),
-        "Clearly worse": Line2D([], [], color="black", marker="o", markerfacecolor="white"),
-        "Baseline": Line2D([], [], color=BASELINE_COLOUR, marker="D", markersize=4.5),
+        name: Line2D([], [], color="dimgrey", marker=marker, markerfacecolor="dimgrey" if is_filled else "white")
+        for name, (marker, is_filled) in MARKS.items()
+        if name in standings
     }
-    above = offset_copy(ax.transAxes, ax.get_figure(root=True), y=20, units="points")
-    ax.legend(
-        marks.values(),
-        marks,
-        ncols=3,
-        loc="lower left",
-        bbox_to_anchor=(0, 1),
-        bbox_transform=above,
-        frameon=False,
-        fontsize="small",
-        borderaxespad=0,
-        columnspacing=1,
-    )
+    above = offset_copy(ax.transAxes, ax.get_figure(root=True), y=22, units="points")
+    place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "bbox_transform": above, "borderaxespad": 0}
+    legend = ax.legend(marks.values(), marks, ncols=len(marks), frameon=False, fontsize="small", **place)
+    legend.set_in_layout(False)
