@@ -57,9 +57,9 @@ def marker_panel(
     chosen = {k: _best(np.flatnonzero(top == k), merit) for k in range(signature.shape[1]) if k not in unmarked}
     if rest := [*unmarked, *([signature.shape[1]] if unknown else [])]:
         level = logs.mean(axis=1)
-        is_free = level >= np.median(level)
-        is_free[np.concatenate([np.empty(0, int), *chosen.values()])] = False
-        common = _best(np.flatnonzero(is_free), -logs.var(axis=1) - variance.mean(axis=1), len(rest))
+        faintness = np.maximum(np.median(level) - level, 0)
+        free = np.setdiff1d(np.arange(len(top)), np.concatenate([np.empty(0, int), *chosen.values()]))
+        common = _best(free, -logs.var(axis=1) - variance.mean(axis=1) - faintness, len(rest))
         margins[common] = np.nan
         chosen |= {k: common[i :: len(rest)] for i, k in enumerate(rest)}
     types = sorted(chosen)
