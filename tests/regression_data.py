@@ -3,6 +3,7 @@
 import numpy as np
 from reference_data import expected, given
 
+from backdecon._reference.donors import DonorSums
 from backdecon._reference.reference import Pools
 
 
@@ -42,6 +43,12 @@ def pools(case, by):
         type=pooled.index.get_level_values(0).to_numpy(),
         member=pooled.index.get_level_values(1).to_numpy(),
     )
+
+
+def donor_statistics(donors):
+    sums = DonorSums(donors.type.max() + 1, len(donors.counts))
+    sums.add(donors)
+    return sums.statistics()
 
 
 def whole_bulk(case):

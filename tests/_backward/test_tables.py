@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import gaussian_kde, iqr
 
-from backdecon._backward.comparison import Design
+from backdecon._backward.comparison import Split
 from backdecon._backward.tables import composition, count_parameters, counted_table, signature_table
 from backdecon._core.types import Labels
 
@@ -30,8 +30,6 @@ def test_a_signature_table_is_the_mass_of_a_kernel_density():
 
 
 def test_composition_skips_failed_and_unlinked_samples_and_has_a_floor():
-    design = Design(
-        subtypes=Labels(np.arange(2), ["a", "b"]), sample_subtypes=np.array([0, 0, 0, 1, -1]), held_out=None
-    )
+    split = Split(subtypes=Labels(np.arange(2), ["a", "b"]), sample_subtypes=np.array([0, 0, 0, 1, -1]), held_out=None)
     fractions = np.array([[0.2, 0.8], [0.4, 0.6], [np.nan, np.nan], [1, 0], [0, 1]])
-    np.testing.assert_allclose(composition(fractions, design), [[0.3, 0.7], [1 / 1.001, 0.001 / 1.001]])
+    np.testing.assert_allclose(composition(fractions, split), [[0.3, 0.7], [1 / 1.001, 0.001 / 1.001]])

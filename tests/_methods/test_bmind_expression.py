@@ -1,4 +1,3 @@
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -58,8 +57,8 @@ def test_degenerate_input_still_adds_up_to_the_bulk(n_samples, k):
 
 def cell_covariance(donors):
     types = pools("synthetic", "cell_type")
-    reference = SimpleNamespace(counts=types.counts, totals=types.totals, donors=donors)
-    return bmind.cell_prior(reference, np.tile(np.eye(4), (300, 1, 1)))[1]
+    reference = SimpleNamespace(counts=types.counts, totals=types.totals)
+    return bmind.cell_prior(reference, donors, np.tile(np.eye(4), (300, 1, 1)))[1]
 
 
 def test_with_enough_donors_the_prior_is_their_covariance():
@@ -72,5 +71,5 @@ def test_with_enough_donors_the_prior_is_their_covariance():
 def test_with_few_donors_no_gene_is_lost(n_pools):
     donors = pools("synthetic", "donor")
     kept = np.random.default_rng(0).permutation(24)[:n_pools]
-    donors = replace(donors, **{name: values[..., kept] for name, values in vars(donors).items()})
+    donors = type(donors)(*(values[..., kept] for values in donors))
     assert np.linalg.eigvalsh(cell_covariance(donors)).min() > 0.009

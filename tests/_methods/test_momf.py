@@ -6,7 +6,8 @@ from reference_data import expected, given, outside
 from scipy import optimize, sparse, stats
 
 import backdecon as bd
-from backdecon._inputs.inputs import read_all_cells, read_types
+from backdecon._inputs.cell_labels import read_types
+from backdecon._inputs.inputs import read_all_cells
 from backdecon._matrix.cells import Cells
 from backdecon._methods.momf.admm import solve_admm
 from backdecon._methods.momf.bulk import KNEE, BulkModel
@@ -219,7 +220,9 @@ def test_prior_is_as_wide_as_the_donors_differ():
     obs = pd.DataFrame({"type": list("aaabbb") * 10, "donor": list("xyz") * 20}).rename(index=str)
     adata = ad.AnnData(np.tile(counts, (10, 1)), obs)
     donors = read_labels(adata.obs, "donor", argument="donor_key")
-    prior = Prior.of(summarise(read_all_cells(adata, None)[0], read_types(adata, "type"), donors=donors).reference())
+    prior = Prior.of(
+        summarise(read_all_cells(adata, None)[0], adata.var_names, read_types(adata, "type"), donors=donors)
+    )
 
     assert np.sqrt(prior.variance[0, 0]) == pytest.approx(stats.sem([1e5, 2e5, 6e5]))
     assert np.sqrt(prior.variance[0, 1]) == pytest.approx(np.sqrt(15_000) / 30_000 * 1e6, rel=1e-3)

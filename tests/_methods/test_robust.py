@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from mudata import MuData
+from regression_data import donor_statistics
 from scipy import optimize, stats
 from tissue_data import Tissue, deconvolved, rmse
 
@@ -13,7 +14,6 @@ from backdecon._methods.robust.profiles import MARKERS, Profiles, informative_ge
 from backdecon._methods.robust.regression import DEGREES_OF_FREEDOM, Samples, regress, student_weights
 from backdecon._methods.robust.stages import Cohort
 from backdecon._reference.reference import Pools
-from backdecon.tl._deconvolve import find_basis
 
 
 def error(mdata, **options):
@@ -22,7 +22,7 @@ def error(mdata, **options):
 
 def reference(mdata, donor_key):
     inputs = read_inputs(mdata, layer=None, bulk_layer=None, sc_mod="sc", bulk_mod="bulk")
-    return find_basis(robust.METHOD, inputs, "cell_type", donor_key=donor_key).reference
+    return inputs.reference("cell_type", donor_key=donor_key)
 
 
 def bounds(mdata):
@@ -52,7 +52,9 @@ def test_the_variance_over_donors_of_equal_depth_is_the_squared_standard_error()
     counts = np.random.default_rng(0).poisson(50, (10, 5)).astype(float)
     types = np.array([0, 0, 0, 0, 1])
     pools = Pools(counts=counts, totals=np.full(5, 1e6), n_cells=np.ones(5, int), type=types, member=np.arange(5))
-    np.testing.assert_allclose(pools.variance_of_mean(2), np.c_[stats.sem(counts[:, :4], axis=1) ** 2, [0] * 10])
+    np.testing.assert_allclose(
+        donor_statistics(pools).variance_of_mean, np.c_[stats.sem(counts[:, :4], axis=1) ** 2, [0] * 10]
+    )
 
 
 def test_markers_are_chosen_by_certainty_and_not_by_fold_change_alone():

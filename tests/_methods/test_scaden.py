@@ -6,7 +6,7 @@ from scipy import sparse
 
 import backdecon as bd
 from backdecon._methods import scaden, scaden_network
-from backdecon._reference.reference import CellSample
+from backdecon._reference.sampling import CellSample
 
 
 @pytest.fixture
@@ -127,6 +127,6 @@ def test_refuses_to_answer_untrained(torch, mdata):
 
 
 def test_says_how_to_install_torch(mdata, monkeypatch):
-    monkeypatch.setattr("backdecon._methods.run.find_spec", lambda _: None)
+    monkeypatch.setattr("backdecon._methods.choice.find_spec", lambda _: None)
     with pytest.raises(ImportError, match="pip install"):
         bd.tl.deconvolve(mdata, "cell_type", method="scaden")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from model_data import as_cells
 from reference_data import given
@@ -30,7 +31,7 @@ def labelled():
     return (
         counts / counts.sum(axis=1, keepdims=True),
         codes,
-        summarise(as_cells(counts), Labels(codes, NAMES)).reference(),
+        summarise(as_cells(counts), pd.RangeIndex(300), Labels(codes, NAMES)),
     )
 
 
@@ -44,13 +45,13 @@ def test_rules_match_a_loop_over_genes(labelled, method, passes):
         )
         if passes(own, [values for values, _ in others]):
             naive.add((gene, name))
-    markers = select_markers(reference, NAMES, np.ones(300, bool), method=method, min_genes=0, max_genes=None)
+    markers = select_markers(reference, np.ones(300, bool), method=method, min_genes=0, max_genes=None)
     assert len(naive) > 20
     assert {(gene, markers.names[code]) for gene, code in zip(markers.genes, markers.codes, strict=True)} == naive
 
 
 def test_each_type_gets_its_number_of_eligible_genes(labelled):
     eligible = np.arange(300) % 2 == 0
-    markers = select_markers(labelled[2], NAMES, eligible, method="overwhelming", min_genes=20, max_genes=20)
+    markers = select_markers(labelled[2], eligible, method="overwhelming", min_genes=20, max_genes=20)
     assert markers.sizes.tolist() == [20] * 4
     assert eligible[markers.genes].all()

@@ -8,12 +8,11 @@ import numpy as np
 import pytest
 
 import backdecon as bd
-from backdecon._store.slots import FORMAT_VERSION
 
 STORED = Path(__file__).parents[1] / "data" / "stored"
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=[1])
 def stored(request, tmp_path):
     path = tmp_path / "stored.h5mu"
     path.write_bytes(gzip.decompress((STORED / f"format_{request.param}.h5mu.gz").read_bytes()))

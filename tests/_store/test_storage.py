@@ -72,7 +72,7 @@ def test_a_rerun_replaces_its_own_slots_whole_and_no_others(mdata):
     kept = bd.get.proportions(mdata)
     for method in ("momf", "robust", "dwls"):
         bd.tl.deconvolve(mdata, "cell_type", method=method, key_added="mine")
-    assert set(mdata["bulk"].obsm) == {"proportions_lsfit", "proportions_mine"}
+    assert set(mdata["bulk"].obsm) == {"backdecon", "proportions_lsfit", "proportions_mine"}
     assert not mdata["sc"].obsm
     assert_same(bd.get.proportions(mdata, "lsfit"), kept)
     assert_same(bd.get.proportions(mdata), bd.get.proportions(mdata, "mine"))

@@ -75,7 +75,7 @@ def test_changed_labels_are_refused():
     mdata = Tissue().mdata()
     bd.tl.deconvolve(mdata, "cell_type")
     mdata["sc"].obs["cell_type"] = mdata["sc"].obs["cell_type"].cat.rename_categories({"T0": "new"})
-    with pytest.raises(ValueError, match="Deconvolve again"):
+    with pytest.raises(ValueError, match="deconvolve` again"):
         bd.tl.fit_report(mdata)
 
 

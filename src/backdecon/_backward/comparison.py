@@ -1,22 +1,21 @@
 """The parts of a comparison of models: what the model ranks, and what is stored."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from backdecon._core.result import Fraction
-from backdecon._core.types import Bools, Floats, Ints, Labels
+from backdecon._core.fractions import Fraction
+from backdecon._core.messages import listed
+from backdecon._core.types import BASELINE, ENSEMBLE, Bools, Floats, Ints, Labels
 
 Zeros = Literal["include", "exclude", "dropout"]
 
-BASELINE = "baseline"
-ENSEMBLE = "ensemble"
-
 
 @dataclass(frozen=True, kw_only=True)
-class Design:
+class Split:
     """Which cells are scored, and against which samples."""
 
     subtypes: Labels
@@ -30,21 +29,28 @@ class Design:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExpressionModel:
+    """What the cells of each type look like, by the labelled cells, a hypothesis or a method's own signature."""
+
+    types: list[str]
+    signature: Floats
+    """Markers x types."""
+    tables: dict[str, Floats]
+    """P(bin | group, type) as groups x types x bins: the ``"signature"`` table, and perhaps the ``"reference"`` one."""
+    hypothesis: str = ""
+    own_signature: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
 class Candidate:
-    """A deconvolution, as a model of the cells."""
+    """A model of the cells: how many there are of each type, and what they look like."""
 
     model: str
     method: str
-    hypothesis: str = ""
-    types: list[str]
     fractions: Floats
     """Samples x types."""
     fraction: Fraction
-    signature: Floats
-    """Markers x types."""
-    own_signature: bool = False
-    tables: dict[str, Floats]
-    """P(bin | group, type) as groups x types x bins: the ``"signature"`` table, and perhaps the ``"reference"`` one."""
+    expression: ExpressionModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +66,8 @@ class Ranking:
     is_clear: bool
     """Whether it does so by more than chance."""
     resampled: Literal["cells", "donors"]
+    baselines: list[Candidate]
+    """Equal fractions, and one composition for all samples, for the labels or for each hypothesis."""
 
     @property
     def best(self) -> pd.Series:
@@ -71,7 +79,7 @@ class Ranking:
 class Comparison:
     """All that is needed to report on a comparison, and to add to it."""
 
-    design: Design
+    split: Split
     samples: pd.Index
     markers: pd.Series
     """Each marker's group, as a categorical indexed by gene."""
@@ -82,8 +90,8 @@ class Comparison:
     """Identifies the binned cells and the bulk, so that only like is compared with like."""
     cell_order: str
     """Identifies the cells' names and their order, since cells are stored by position."""
-    templates: list[Candidate]
-    """For the labelled cells or for each hypothesis, its signature and tables, with equal fractions."""
+    expressions: list[ExpressionModel]
+    """That of the labelled cells, or those of the hypotheses."""
     candidates: list[Candidate]
     ranking: Ranking
     seed: int
@@ -97,4 +105,24 @@ class Comparison:
     """For hypotheses, the bulk's ``gene_group``, ``subtype``, ``mean_rank`` and ``level``."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason for each method that did not run, or failed."""
-    parameters: dict[str, Any] = field(default_factory=dict)
+    record: Mapping[str, Any] = field(default_factory=dict)
+    """Of the call that started it."""
+
+    def candidate(self, name: str | None) -> Candidate:
+        """Look a model up. Without a name, take the reported one, or else the best."""
+        if name is None and self.reported is not None:
+            return self.reported
+        models = {candidate.model: candidate for candidate in (*self.candidates, *self.ranking.baselines)}
+        name = self.ranking.best["model"] if name is None else name
+        if name not in models:
+            raise KeyError(f"The comparison has no model {name!r}. Its models are {listed(models, 40)}.")
+        return models[name]
+
+    def ensemble(self) -> Candidate:
+        """Average the models by their weights, taking the reported one as it was refitted on all cells."""
+        weights = self.ranking.scores.query("weight > 0").set_index("model")["weight"]
+        refitted = {} if self.reported is None else {self.reported.model: self.reported}
+        members = [refitted.get(model) or self.candidate(model) for model in weights.index]
+        answers = np.ma.masked_invalid([member.fractions for member in members])
+        fractions = np.ma.filled(np.ma.average(answers, axis=0, weights=weights.to_numpy()), np.nan)
+        return replace(members[weights.argmax()], model=ENSEMBLE, fractions=fractions)

@@ -1,20 +1,25 @@
 """A comparison against labelled cells: learn from one half, score on the other, refit on all."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from backdecon._core.result import Estimate
-from backdecon._core.types import Bools, Floats, GeneGroups, Labels
-from backdecon._inputs.inputs import Inputs
+from backdecon._core.types import Bools, Labels
+from backdecon._inputs.gene_groups import find_markers
 from backdecon._methods import DEFAULT_METHOD, METHODS
-from backdecon._methods.lineup import Entry, Lineup
-from backdecon._reference.sums import Summary, summarise
-from backdecon.tl._basis import Basis, Settings, basis_of_cells, estimate, find_markers
+from backdecon._methods.lineup import Lineup, numbers_of_types
+from backdecon._methods.run import run_method
+from backdecon._reference.reference import Reference
+from backdecon._reference.sums import summarise_halves
+from backdecon._store.results import Result
 
-from .comparison import Candidate, Comparison
+from .binned import BinnedCells, ZeroRule, bin_cells
+from .comparison import Candidate, Comparison, ExpressionModel
 from .posterior import cell_priors, fit_temperature
-from .scoring import Trial, ZeroRule, open_trial
+from .setup import Setup
 from .tables import composition
 
 CELLS_FOR_TEMPERATURE = 20_000
@@ -24,61 +29,85 @@ CELLS_FOR_TEMPERATURE = 20_000
 class Training:
     """What was learnt from the cells that are not held out."""
 
+    setup: Setup
     types: Labels
-    given_markers: GeneGroups | None
-    summary: Summary
-    trial: Trial
-    basis: Basis
-    template: Candidate
-    cell_size: Floats
+    held_out: Bools
+    reference: Reference
+    all_cells: Reference
+    """The held-out cells too, for the refit."""
+    binned: BinnedCells
+    expression: ExpressionModel
 
-    def refit(self, comparison: Comparison, lineup: Lineup, settings: Settings) -> tuple[Comparison, Estimate]:
-        """Fit the best method to all cells; or the default one, if the data cannot rank the methods."""
-        best = comparison.ranking.best["model"]
-        entry, result = lineup.runs[best]
-        if not comparison.ranking.can_rank:
-            best, entry = DEFAULT_METHOD, Entry(METHODS[DEFAULT_METHOD], {})
-        if entry.method.needs == "nothing":  # it never saw the cells
-            return replace(comparison, reported=self.trial.candidate(best, result, None)), result
-
-        inputs, reference = self.trial.inputs, self.summary.reference()
-        basis = basis_of_cells(inputs, reference, self.types.names, self.basis.genes, self.given_markers)
-        result = estimate(entry.method, inputs, basis, settings, entry.options)
-        table = self.trial.counted_table(self.types.codes, len(self.types.names))
-        template = self.trial.template(self.types.names, reference.mean[self.trial.markers.genes], table)
-        reported = self.trial.candidate(best, replace(result, own_signature=False), template)
-        return replace(comparison, reported=reported, temperature=self._temperature(comparison, reported)), result
-
-    def _temperature(self, comparison: Comparison, reported: Candidate) -> float:
-        design = comparison.design
-        cells = np.flatnonzero(~design.held_out & (self.types.codes >= 0) & self.trial.counts.is_filled)
-        cells = cells[:: max(1, len(cells) // CELLS_FOR_TEMPERATURE)]
-        prior = cell_priors(composition(reported.fractions, design), design.subtypes.codes)[cells]
-        explained = self.trial.evidence.take(cells).explain(self.template.tables["reference"], prior)
-        return fit_temperature(explained.log_likelihood, prior, self.types.codes[cells])
+    def compare(self, candidates: list[Candidate]) -> Comparison:
+        """Rank the candidates on the held-out cells."""
+        comparison = self.binned.compare(self.setup, candidates, [self.expression], self.held_out, self.types)
+        return replace(comparison, cell_size=self.reference.cell_size)
 
 
 def train(
-    inputs: Inputs,
+    setup: Setup,
     types: Labels,
-    held_out: Bools,
-    markers: GeneGroups | None,
     zeros: ZeroRule,
     *,
-    donors: Labels | None = None,
+    markers_only: bool,
     states: Labels | None = None,
-    markers_only: bool = False,
+    cell_size: Mapping[Any, float] | None = None,
 ) -> Training:
     """Derive markers, signature and tables from the training half."""
-    if markers is not None and markers_only:
-        genes, cells = markers.genes, inputs.cells.select(markers.genes).cached()
-    else:
-        genes, cells = np.arange(len(inputs.genes)), inputs.cells
-    summary = summarise(cells, types, donors=donors, states=states, held_out=held_out)
-    reference = summary.reference(training_only=True)
-    used = markers or find_markers(inputs, reference, types.names)
-    basis = basis_of_cells(inputs, reference, types.names, genes, used)
-    trial = open_trial(inputs, used, cells.select(basis.markers), types, zeros)
-    table = trial.counted_table(np.where(held_out, -1, types.codes), len(types.names))
-    template = trial.template(types.names, reference.mean[basis.markers], table)
-    return Training(types, markers, summary, trial, basis, template, reference.cell_size)
+    inputs, held_out = setup.inputs, setup.hold_out(types.codes)
+    cells, genes = inputs.cells, inputs.genes
+    if markers_only and setup.markers is not None:
+        cells, genes = cells.select(setup.markers.genes).cached(), genes[setup.markers.genes]
+    halves = summarise_halves(cells, genes, types, held_out, donors=setup.donors, states=states, purified=False)
+    reference, all_cells = (half.with_sizes(cell_size) for half in halves)
+    markers = setup.markers or find_markers(inputs, reference)
+    rows = genes.get_indexer(inputs.genes[markers.genes])
+    binned = bin_cells(inputs, markers, cells.select(rows), types, zeros)
+    table = binned.counted_table(np.where(held_out, -1, types.codes), len(types.names))
+    expression = binned.expression(types.names, reference.mean[rows], table)
+    return Training(setup, types, held_out, reference, all_cells, binned, expression)
+
+
+def compare_labelled(
+    training: Training, lineup: Lineup, n_types: int | Sequence[int] | None
+) -> tuple[Comparison, Result]:
+    """Rank the methods, and fit the best to all cells; or the default one, if the data cannot rank them."""
+    setup, binned, reference = training.setup, training.binned, training.reference
+    inputs, numbers = setup.inputs, numbers_of_types(n_types, [len(reference.types)])
+    runs = {}
+    for name, method in lineup.usable(reference, enough_samples=inputs.bulk.n_obs >= min(numbers)).items():
+        run = partial(run_method, method, inputs, seed=setup.seed, options=lineup.options[name])
+        if method.needs != "nothing":
+            runs[name] = run
+        else:
+            runs |= {name if len(numbers) == 1 else f"{name} K={n}": partial(run, n_types=n) for n in numbers}
+    results = lineup.run({model: partial(run, reference, binned.markers.genes) for model, run in runs.items()})
+    candidates = [
+        binned.candidate(model, result, None if result.reference_free else training.expression)
+        for model, result in results.items()
+    ]
+    comparison = training.compare(candidates)
+
+    best = comparison.ranking.best["model"]
+    if not comparison.ranking.can_rank:
+        best = DEFAULT_METHOD
+        runs[best] = partial(run_method, METHODS[best], inputs, seed=setup.seed)
+    elif results[best].reference_free:  # it never saw the cells
+        return replace(comparison, reported=comparison.candidate(best)), results[best]
+    result = runs[best](training.all_cells, (setup.markers or find_markers(inputs, training.all_cells)).genes)
+    return _with_reported(comparison, training, best, result), result
+
+
+def _with_reported(comparison: Comparison, training: Training, model: str, result: Result) -> Comparison:
+    """Describe the refitted model by all cells, and find how far its posteriors must be softened."""
+    binned, types, split, reference = training.binned, training.types, comparison.split, training.all_cells
+    signature = reference.mean[reference.genes.get_indexer(comparison.markers.index)]
+    expression = binned.expression(types.names, signature, binned.counted_table(types.codes, len(types.names)))
+    reported = binned.candidate(model, replace(result, own_signature=False), expression)
+
+    cells = np.flatnonzero(~split.held_out & (types.codes >= 0) & binned.counts.is_filled)
+    cells = cells[:: max(1, len(cells) // CELLS_FOR_TEMPERATURE)]
+    prior = cell_priors(composition(reported.fractions, split), split.subtypes.codes)[cells]
+    explained = binned.evidence.take(cells).explain(training.expression.tables["reference"], prior)
+    temperature = fit_temperature(explained.log_likelihood, prior, types.codes[cells])
+    return replace(comparison, reported=reported, temperature=temperature)

@@ -20,7 +20,7 @@ SubtypeMap = Mapping[Any, Any] | Literal["search"] | None
 
 
 @dataclass(frozen=True)
-class Link:
+class SubtypeLink:
     """Both sides' subtypes."""
 
     cells: Labels
@@ -53,28 +53,29 @@ class Link:
         return positions
 
 
-def read_link(inputs: Inputs, subtype_key: SubtypeKey, subtype_map: SubtypeMap) -> Link:
+def read_link(inputs: Inputs, subtype_key: SubtypeKey, subtype_map: SubtypeMap) -> SubtypeLink:
     """Read and check both sides' subtypes."""
-    assert inputs.sc is not None
-    cells, samples = read_subtypes(inputs.sc, subtype_key, "cells"), read_subtypes(inputs.bulk, subtype_key, "bulk")
+    cells, samples = (
+        read_subtypes(inputs.single_cells, subtype_key, "cells"),
+        read_subtypes(inputs.bulk, subtype_key, "bulk"),
+    )
     if isinstance(subtype_map, str):
         if subtype_map != "search" or subtype_key is None:
             raise ValueError(f"`subtype_map` must be a dict, or 'search' with a `subtype_key`; found {subtype_map!r}.")
-        return Link(
+        return SubtypeLink(
             cells, samples, sides=_sides(inputs, [subtype_key] if isinstance(subtype_key, str) else [*subtype_key])
         )
     cells, merged = mapped(cells, samples, subtype_map)
     kept, codes = np.unique(np.where(merged.codes < 0, -1, samples.codes), return_inverse=True)
     own_samples = Labels(codes - int(kept[0] < 0), [samples.names[code] for code in kept if code >= 0])
-    return Link(cells, own_samples, link(cells, merged))
+    return SubtypeLink(cells, own_samples, link(cells, merged))
 
 
 def _sides(inputs: Inputs, keys: list[str]) -> tuple[Side, Side]:
     """Search over the columns whose values differ between the sides, or over all if none does."""
 
     def read(columns: list[str]) -> tuple[Labels, Labels]:
-        assert inputs.sc is not None
-        return read_subtypes(inputs.sc, columns, "cells"), read_subtypes(inputs.bulk, columns, "bulk")
+        return read_subtypes(inputs.single_cells, columns, "cells"), read_subtypes(inputs.bulk, columns, "bulk")
 
     free_keys = [
         key for key in keys for cells, samples in [read([key])] if set(cells.names) - set(samples.names)

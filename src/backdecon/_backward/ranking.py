@@ -8,10 +8,10 @@ import pandas as pd
 from scipy.special import softmax
 
 from backdecon._core.messages import progress
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import BASELINE, Floats, Ints
 
 from .bootstrap import Bootstrap
-from .comparison import BASELINE, Candidate, Comparison, Design, Ranking
+from .comparison import Candidate, Comparison, Ranking, Split
 from .evidence import Evidence
 from .likelihood import Likelihood
 from .tables import composition, count_parameters, diluted
@@ -40,33 +40,33 @@ class _Scored:
 
     @property
     def family(self) -> tuple[str, str]:
-        return self.candidate.hypothesis, self.table
+        return self.candidate.expression.hypothesis, self.table
 
 
 class _Scorer:
     """The held-out cells, sorted by subtype."""
 
-    def __init__(self, evidence: Evidence, design: Design, rng: np.random.Generator) -> None:
-        cells = np.flatnonzero(design.held_out)
-        self.order = np.argsort(design.subtypes.codes[cells], kind="stable")
+    def __init__(self, evidence: Evidence, split: Split, rng: np.random.Generator) -> None:
+        cells = np.flatnonzero(split.held_out)
+        self.order = np.argsort(split.subtypes.codes[cells], kind="stable")
         self.cells = cells[self.order]
-        self.design, self.evidence = design, evidence.take(self.cells)
-        self.subtypes, self.n_subtypes = design.subtypes.codes[self.cells].astype(int), len(design.subtypes.names)
-        donors = None if design.donors is None else design.donors.codes[self.cells].astype(int)
-        self.bootstrap = Bootstrap(self.subtypes, donors, design.sample_subtypes, rng)
-        self.fits_purity = evidence.uses_prior and design.types is None
+        self.split, self.evidence = split, evidence.take(self.cells)
+        self.subtypes, self.n_subtypes = split.subtypes.codes[self.cells].astype(int), len(split.subtypes.names)
+        donors = None if split.donors is None else split.donors.codes[self.cells].astype(int)
+        self.bootstrap = Bootstrap(self.subtypes, donors, split.sample_subtypes, rng)
+        self.fits_purity = evidence.uses_prior and split.types is None
         self._shared: dict[bytes, Likelihood] = {}
 
     def likelihood(self, candidate: Candidate, table: str) -> Likelihood:
         """Explain the cells by a table, once for all the candidates that share it."""
-        key = candidate.tables[table].tobytes()
+        key = candidate.expression.tables[table].tobytes()
         if key in self._shared:
             return self._shared[key]
         explained = self.evidence.explain(
-            candidate.tables[table], composition(candidate.fractions, self.design)[self.subtypes]
+            candidate.expression.tables[table], composition(candidate.fractions, self.split)[self.subtypes]
         )
         likelihood = Likelihood(explained, self.subtypes, self.n_subtypes)
-        if not self.evidence.uses_prior and not (table == "signature" and candidate.own_signature):
+        if not self.evidence.uses_prior and not (table == "signature" and candidate.expression.own_signature):
             self._shared[key] = likelihood
         return likelihood
 
@@ -75,23 +75,23 @@ class _Scorer:
         fractions, purity = None, np.nan
         if shares is None:
             purity = self._purity(candidate, likelihood)
-            fractions = diluted(candidate.fractions, self.design, purity)
-            shares = composition(fractions, self.design)
+            fractions = diluted(candidate.fractions, self.split, purity)
+            shares = composition(fractions, self.split)
         marginal = likelihood.marginal(shares)
         total, n_cells = float(marginal.per_cell.sum()), len(self.cells)
-        n_params = count_parameters(self.n_subtypes, *candidate.tables[table].shape[:2])
+        n_params = count_parameters(self.n_subtypes, *candidate.expression.tables[table].shape[:2])
         bic = total - n_params / 2 * np.log(n_cells)
         best_total = max(likelihood.best_total, total)
         row = {
             "model": candidate.model,
             "method": candidate.method,
-            "hypothesis": candidate.hypothesis,
-            "n_types": len(candidate.types),
+            "hypothesis": candidate.expression.hypothesis,
+            "n_types": len(candidate.expression.types),
             "table": table,
             "log_likelihood": total,
             "n_params": n_params,
             "bic": bic,
-            **self._against_labels(candidate.types, likelihood, shares, marginal.assigned),
+            **self._against_labels(candidate.expression.types, likelihood, shares, marginal.assigned),
             "expression_per_cell": best_total / n_cells,
             "composition_per_cell": (total - best_total) / n_cells,
         }
@@ -105,51 +105,53 @@ class _Scorer:
         """Score equal fractions, and one composition for all subtypes, under the anchor's table."""
         likelihood = self.likelihood(anchor.candidate, anchor.table)
         choices = {
-            "equal": np.full_like(likelihood.pooled, 1 / len(anchor.candidate.types)),
+            "equal": np.full_like(likelihood.pooled, 1 / len(anchor.candidate.expression.types)),
             "pooled": likelihood.pooled,
         }
-        suffix = f" {anchor.candidate.hypothesis}".rstrip()
-        return [
-            self.score(
-                replace(anchor.candidate, model=name + suffix, method=BASELINE), anchor.table, likelihood, shares
+        suffix = f" {anchor.candidate.expression.hypothesis}".rstrip()
+        scored = []
+        for name, shares in choices.items():
+            fractions = np.tile(shares[0], (len(anchor.candidate.fractions), 1))
+            baseline = replace(
+                anchor.candidate, model=name + suffix, method=BASELINE, fractions=fractions, fraction="cell"
             )
-            for name, shares in choices.items()
-        ]
+            scored.append(self.score(baseline, anchor.table, likelihood, shares))
+        return scored
 
     def _purity(self, candidate: Candidate, likelihood: Likelihood) -> float:
         if not self.fits_purity:
             return 1.0
-        choices = [composition(diluted(candidate.fractions, self.design, purity), self.design) for purity in PURITIES]
+        choices = [composition(diluted(candidate.fractions, self.split, purity), self.split) for purity in PURITIES]
         return PURITIES[np.argmax([likelihood.marginal(shares).per_cell.sum() for shares in choices])]
 
     def _against_labels(self, names: list[str], likelihood: Likelihood, shares: Floats, assigned: Ints) -> dict:
-        if self.design.types is None:
+        if self.split.types is None:
             return {}
-        positions = np.array([names.index(name) if name in names else -1 for name in self.design.types.names])
-        types = positions[self.design.types.codes[self.cells]]
+        positions = np.array([names.index(name) if name in names else -1 for name in self.split.types.names])
+        types = positions[self.split.types.codes[self.cells]]
         joint = likelihood.joint(shares, types) if types.min() >= 0 else np.nan
         return {"accuracy": float(np.mean(assigned == types)), "joint_log_likelihood": joint}
 
 
-def rank(candidates: list[Candidate], evidence: Evidence, design: Design, rng: np.random.Generator) -> Ranking:
+def rank(candidates: list[Candidate], evidence: Evidence, split: Split, rng: np.random.Generator) -> Ranking:
     """Rank by BIC, and say which differences are beyond chance. Baselines may be among the candidates."""
-    scorer = _Scorer(evidence, design, rng)
+    scorer = _Scorer(evidence, split, rng)
     scored = [
         scorer.score(candidate, table, scorer.likelihood(candidate, table))
         for candidate in progress(candidates, "Scoring models")
-        for table in candidate.tables
+        for table in candidate.expression.tables
     ]
 
     def place(entry: _Scored) -> tuple[bool, float]:
         # Labelled cells give the better table. Only with zeros excluded can another outscore it, and by ignoring them.
-        return design.types is not None and entry.table != "reference", -entry.bic
+        return split.types is not None and entry.table != "reference", -entry.bic
 
     contenders = sorted((entry for entry in scored if entry.candidate.method != BASELINE), key=place)
     best = contenders[0]
 
     # A family's baselines use the table that its methods share, unless the overall best brought its own.
     anchors: dict[tuple[str, str], _Scored] = {}
-    for entry in sorted(contenders, key=lambda entry: entry is not best and entry.candidate.own_signature):
+    for entry in sorted(contenders, key=lambda entry: entry is not best and entry.candidate.expression.own_signature):
         anchors.setdefault(entry.family, entry)
     rivals = [entry for entry in scored if entry.candidate.method == BASELINE]
     for anchor in anchors.values():
@@ -161,12 +163,15 @@ def rank(candidates: list[Candidate], evidence: Evidence, design: Design, rng: n
     can_rank = is_clear if scorer.fits_purity else all(best.bic - rival.bic > TIE for rival in rivals)
 
     scored.sort(key=place)
+    given = {candidate.model for candidate in candidates}
+    added = {entry.candidate.model: entry.candidate for entry in reversed(scored) if entry.candidate.model not in given}
     return Ranking(
         scores=_table(scored, contenders),
         assignments=np.column_stack([entry.assigned for entry in scored]),
         can_rank=can_rank,
         is_clear=is_clear,
         resampled=scorer.bootstrap.resampled,
+        baselines=list(added.values()),
     )
 
 
@@ -174,7 +179,7 @@ def scored_composition(comparison: Comparison, candidate: Candidate) -> Floats:
     """Return a model's P(type | subtype), at the purity with which it scored best."""
     scores = comparison.ranking.scores
     purities = scores["purity"][scores["model"] == candidate.model] if "purity" in scores else []
-    return composition(diluted(candidate.fractions, comparison.design, next(iter(purities), 1)), comparison.design)
+    return composition(diluted(candidate.fractions, comparison.split, next(iter(purities), 1)), comparison.split)
 
 
 def _table(scored: list[_Scored], contenders: list[_Scored]) -> pd.DataFrame:
@@ -186,7 +191,9 @@ def _table(scored: list[_Scored], contenders: list[_Scored]) -> pd.DataFrame:
 
     best = contenders[0]
     members = [
-        entry for entry in contenders if entry.family == best.family and entry.candidate.types == best.candidate.types
+        entry
+        for entry in contenders
+        if entry.family == best.family and entry.candidate.expression.types == best.candidate.expression.types
     ]
     # Averaging over the replicates keeps a lead that is within the noise from taking all the weight.
     weights = softmax([entry.replicates for entry in members], axis=0).mean(axis=1)

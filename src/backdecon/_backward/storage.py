@@ -9,10 +9,11 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.messages import listed
-from backdecon._core.types import Labels
-from backdecon._store.slots import FORMAT_VERSION, checked_version, ledger, storable_parameters
+from backdecon._core.types import BASELINE, Labels
+from backdecon._store.migrations import upgraded_record
+from backdecon._store.slots import FORMAT_VERSION, checked_version, ledger
 
-from .comparison import Candidate, Comparison, Design, Ranking
+from .comparison import Candidate, Comparison, ExpressionModel, Ranking, Split
 
 TEXT_SCORES = ["model", "method", "hypothesis", "table"]
 
@@ -20,17 +21,32 @@ TEXT_SCORES = ["model", "method", "hypothesis", "table"]
 def comparison_keys(mdata: MuData) -> list[str]:
     """Return the keys of the stored comparisons, the latest last."""
     records = ledger(mdata).get("records", {})
-    return sorted((key for key in records if key in mdata.uns), key=lambda key: records[key]["run"])
+    return sorted((key for key in records if key in mdata.uns and key[0] != "_"), key=lambda key: records[key]["run"])
 
 
-def find_comparison(mdata: MuData, key: str | None) -> Mapping[str, Any]:
-    """Return a comparison as it is stored; without a key, the latest."""
+def comparison_key(mdata: MuData, key: str | None) -> str:
+    """Check the key of a comparison. Without one, return that of the latest, which need not be the latest result."""
     keys = comparison_keys(mdata)
     if not keys:
         raise KeyError("No comparison is stored. Run `bd.tl.backward` first.")
     if key is not None and key not in keys:
         raise KeyError(f"No comparison is stored under {key!r}. The keys are {listed(keys, 20)}.")
-    return checked_version(mdata.uns[keys[-1] if key is None else key])
+    return keys[-1] if key is None else key
+
+
+def find_comparison(mdata: MuData, key: str | None) -> Mapping[str, Any]:
+    """Return a comparison as it is stored; without a key, the latest."""
+    return checked_version(mdata.uns[comparison_key(mdata, key)])
+
+
+def read_comparison(mdata: MuData, key: str | None) -> Comparison:
+    """Return a comparison; without a key, the latest."""
+    return _unpack(find_comparison(mdata, key))
+
+
+def record_of(stored: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the record of the call that started a comparison."""
+    return stored.get("record") or upgraded_record({"parameters": stored["parameters"]}, "backward")
 
 
 def order_of(names: pd.Index) -> str:
@@ -40,15 +56,26 @@ def order_of(names: pd.Index) -> str:
 
 def pack(comparison: Comparison) -> dict[str, Any]:
     """Turn a comparison into what HDF5 and zarr can hold. Names are values, never keys."""
-    design, ranking, markers = comparison.design, comparison.ranking, comparison.markers
+    split, ranking, markers = comparison.split, comparison.ranking, comparison.markers
     reported = [comparison.reported] if comparison.reported else []
-    roles = {"template": comparison.templates, "candidate": comparison.candidates, "reported": reported}
+    # An expression model is laid out as a candidate without samples.
+    alone = [
+        Candidate(
+            model=own.hypothesis,
+            method=BASELINE,
+            fractions=np.empty((0, len(own.types))),
+            fraction="cell",
+            expression=own,
+        )
+        for own in comparison.expressions
+    ]
+    roles = {"template": alone, "candidate": comparison.candidates, "reported": reported, "baseline": ranking.baselines}
     models = [(role, model) for role, members in roles.items() for model in members]
-    labels = {"subtype": design.subtypes, "cell_type": design.types, "donor": design.donors}
+    labels = {"subtype": split.subtypes, "cell_type": split.types, "donor": split.donors}
     groups = markers.cat.categories
     return {
         "format_version": FORMAT_VERSION,
-        "parameters": storable_parameters(comparison.parameters),
+        "record": dict(comparison.record),
         **{name: getattr(comparison, name) for name in ("zeros", "fingerprint", "cell_order", "seed", "temperature")},
         **({} if comparison.cell_size is None else {"cell_size": comparison.cell_size}),
         "can_rank": ranking.can_rank,
@@ -57,12 +84,12 @@ def pack(comparison: Comparison) -> dict[str, Any]:
         "scores": ranking.scores.astype(dict.fromkeys(TEXT_SCORES, "category")),
         "assignments": ranking.assignments,
         "cells": pd.DataFrame(
-            {"held_out": design.held_out} | {name: pd.Categorical.from_codes(*by) for name, by in labels.items() if by}
+            {"held_out": split.held_out} | {name: pd.Categorical.from_codes(*by) for name, by in labels.items() if by}
         ),
         "samples": pd.DataFrame(
             {
                 "sample": pd.Categorical(comparison.samples),
-                "subtype": pd.Categorical.from_codes(design.sample_subtypes, design.subtypes.names),
+                "subtype": pd.Categorical.from_codes(split.sample_subtypes, split.subtypes.names),
             }
         ),
         "markers": pd.DataFrame({"gene": pd.Categorical(markers.index), "gene_group": markers.array}),
@@ -70,9 +97,9 @@ def pack(comparison: Comparison) -> dict[str, Any]:
             [comparison.zero_grid.to_numpy()], "z", gene_group=groups, among=[comparison.zero_grid.columns]
         ),
         "models": _text_table(
-            [(role, model.model, model.method, model.hypothesis, model.fraction) for role, model in models],
+            [(role, model.model, model.method, model.expression.hypothesis, model.fraction) for role, model in models],
             ["role", "model", "method", "hypothesis", "fraction"],
-        ).assign(own_signature=[model.own_signature for _, model in models]),
+        ).assign(own_signature=[model.expression.own_signature for _, model in models]),
         **_pack_models([model for _, model in models], comparison.samples, markers),
         "left_out": _text_table(list(comparison.left_out.items()), ["model", "reason"]),
         "patterns": comparison.patterns,
@@ -80,12 +107,12 @@ def pack(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def unpack(stored: Mapping[str, Any]) -> Comparison:
+def _unpack(stored: Mapping[str, Any]) -> Comparison:
     """Undo `pack`."""
     cells, samples = stored["cells"], stored["samples"]
     markers = pd.Series(stored["markers"]["gene_group"].array, index=_text_index(stored["markers"]["gene"]))
     groups, grid = markers.cat.categories, stored["zero_grid"]
-    models = _unpack_models(stored, len(samples), len(markers), len(groups))
+    models = _unpack_models(stored, len(markers), len(groups))
 
     def labels(column: pd.Series) -> Labels:
         return Labels(column.cat.codes.to_numpy(int), list(column.cat.categories))
@@ -94,7 +121,7 @@ def unpack(stored: Mapping[str, Any]) -> Comparison:
         return [model for model, its_role in zip(models, stored["models"]["role"], strict=True) if its_role == role]
 
     return Comparison(
-        design=Design(
+        split=Split(
             subtypes=labels(cells["subtype"]),
             sample_subtypes=labels(samples["subtype"]).codes,
             held_out=cells["held_out"].to_numpy(),
@@ -107,7 +134,7 @@ def unpack(stored: Mapping[str, Any]) -> Comparison:
         zero_grid=pd.DataFrame(grid["z"].to_numpy().reshape(len(groups), -1), groups, list(grid["among"].unique())),
         fingerprint=stored["fingerprint"],
         cell_order=stored["cell_order"],
-        templates=having("template"),
+        expressions=[model.expression for model in having("template")],
         candidates=having("candidate"),
         ranking=Ranking(
             scores=scores_of(stored),
@@ -115,6 +142,7 @@ def unpack(stored: Mapping[str, Any]) -> Comparison:
             can_rank=bool(stored["can_rank"]),
             is_clear=bool(stored["is_clear"]),
             resampled=stored["resampled"],
+            baselines=having("baseline"),
         ),
         seed=int(stored["seed"]),
         cell_size=stored.get("cell_size"),
@@ -123,7 +151,7 @@ def unpack(stored: Mapping[str, Any]) -> Comparison:
         patterns=stored["patterns"],
         grid=stored["grid"],
         left_out=dict(stored["left_out"].itertuples(index=False)),
-        parameters=dict(stored["parameters"]),
+        record=record_of(stored),
     )
 
 
@@ -134,15 +162,17 @@ def scores_of(stored: Mapping[str, Any]) -> pd.DataFrame:
 
 def _pack_models(models: list[Candidate], samples: pd.Index, markers: pd.Series) -> dict[str, pd.DataFrame]:
     """Lay out the models' arrays. The column ``entry`` is a model's row in the table of models."""
-    types = [model.types for model in models]
-    tables = [np.stack(list(model.tables.values())) for model in models]
+    types = [model.expression.types for model in models]
+    tables = [np.stack(list(model.expression.tables.values())) for model in models]
     return {
         "proportions": _long([model.fractions for model in models], "fraction", sample=samples, cell_type=types),
-        "signatures": _long([model.signature for model in models], "value", gene=markers.index, cell_type=types),
+        "signatures": _long(
+            [model.expression.signature for model in models], "value", gene=markers.index, cell_type=types
+        ),
         "tables": _long(
             tables,
             "probability",
-            table=[list(model.tables) for model in models],
+            table=[list(model.expression.tables) for model in models],
             gene_group=markers.cat.categories,
             cell_type=types,
             bin=pd.Index([str(i + 1) for i in range(tables[0].shape[-1])]),
@@ -150,27 +180,26 @@ def _pack_models(models: list[Candidate], samples: pd.Index, markers: pd.Series)
     }
 
 
-def _unpack_models(stored: Mapping[str, Any], n_samples: int, n_markers: int, n_groups: int) -> list[Candidate]:
+def _unpack_models(stored: Mapping[str, Any], n_markers: int, n_groups: int) -> list[Candidate]:
     def part(name: str, entry: int) -> pd.DataFrame:
         return stored[name].iloc[slice(*stored[name]["entry"].searchsorted([entry, entry + 1]))]
 
     models = []
     for entry, row in enumerate(stored["models"].itertuples()):
-        proportions, tables = part("proportions", entry), part("tables", entry)
-        fractions = proportions["fraction"].to_numpy().reshape(n_samples, -1)
-        names = list(tables["table"].unique())
-        probabilities = tables["probability"].to_numpy().reshape(len(names), n_groups, fractions.shape[1], -1)
+        signature, tables = part("signatures", entry), part("tables", entry)
+        n_types, names = len(signature) // n_markers, list(tables["table"].unique())
+        probabilities = tables["probability"].to_numpy().reshape(len(names), n_groups, n_types, -1)
+        expression = ExpressionModel(
+            types=list(signature["cell_type"].iloc[:n_types]),
+            signature=signature["value"].to_numpy().reshape(n_markers, n_types),
+            tables=dict(zip(names, probabilities, strict=True)),
+            hypothesis=row.hypothesis,
+            own_signature=row.own_signature,
+        )
+        fractions = part("proportions", entry)["fraction"].to_numpy().reshape(-1, n_types)
         models.append(
             Candidate(
-                model=row.model,
-                method=row.method,
-                hypothesis=row.hypothesis,
-                types=list(proportions["cell_type"].iloc[: fractions.shape[1]]),
-                fractions=fractions,
-                fraction=row.fraction,
-                signature=part("signatures", entry)["value"].to_numpy().reshape(n_markers, -1),
-                own_signature=row.own_signature,
-                tables=dict(zip(names, probabilities, strict=True)),
+                model=row.model, method=row.method, fractions=fractions, fraction=row.fraction, expression=expression
             )
         )
     return models
@@ -181,7 +210,7 @@ def _long(arrays: Sequence[np.ndarray], value: str, **axes: pd.Index | Sequence[
     columns: dict[str, Any] = {"entry": np.repeat(np.arange(len(arrays), dtype=np.int16), [a.size for a in arrays])}
     for axis, (name, labels) in enumerate(axes.items()):
         if isinstance(labels, pd.Index):
-            categories, positions = labels, [np.arange(len(labels), dtype=np.int32)] * len(arrays)
+            categories, positions = labels, [np.arange(array.shape[axis], dtype=np.int32) for array in arrays]
         else:
             known: dict[str, int] = {}
             positions = [np.array([known.setdefault(label, len(known)) for label in own], np.int32) for own in labels]

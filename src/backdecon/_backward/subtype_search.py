@@ -27,7 +27,7 @@ class Side(NamedTuple):
 
 def search_map(candidates: list[Candidate], evidence: Evidence, cells: Side, samples: Side) -> tuple[Ints, int, int]:
     """Let each candidate vote for its best one-to-one map. Return the winner, its votes and the number of voters."""
-    voters = [candidate for candidate in candidates if "reference" in candidate.tables] or candidates
+    voters = [candidate for candidate in candidates if "reference" in candidate.expression.tables] or candidates
     gains = [_gains(candidate, evidence, cells, samples) for candidate in voters]
     votes = Counter(tuple(linear_sum_assignment(gain, maximize=True)[1]) for gain in gains)
     total = np.sum(gains, axis=0)
@@ -38,8 +38,8 @@ def search_map(candidates: list[Candidate], evidence: Evidence, cells: Side, sam
 def _gains(candidate: Candidate, evidence: Evidence, cells: Side, samples: Side) -> Floats:
     """Return the log-likelihood of each subtype of cells under each subtype of samples."""
     fractions = np.nan_to_num(candidate.fractions)
-    prior = np.broadcast_to(floored(fractions.mean(axis=0)), (len(cells.free), len(candidate.types)))
-    table = candidate.tables.get("reference", candidate.tables["signature"])
+    prior = np.broadcast_to(floored(fractions.mean(axis=0)), (len(cells.free), len(candidate.expression.types)))
+    table = candidate.expression.tables.get("reference", candidate.expression.tables["signature"])
     log_likelihood = evidence.explain(table, prior).log_likelihood
     gains = np.zeros((cells.free.max() + 1, samples.free.max() + 1))
     for fixed in np.unique(cells.fixed):

@@ -5,7 +5,7 @@ from scipy.special import ndtr
 
 from backdecon._core.types import Floats, Ints
 
-from .comparison import Design
+from .comparison import Split
 from .ranks import N_BINS, count_at_or_below
 
 FLOOR = 0.001
@@ -41,18 +41,18 @@ def _kernel_mass(ranks: Floats) -> Floats:
     return np.diff(below, axis=0, prepend=0, append=1).T
 
 
-def composition(fractions: Floats, design: Design) -> Floats:
+def composition(fractions: Floats, split: Split) -> Floats:
     """Return P(type | subtype), the mean of each subtype's fractions, less the samples that a method failed on."""
-    members = design.sample_subtypes == np.arange(len(design.subtypes.names))[:, None]
+    members = split.sample_subtypes == np.arange(len(split.subtypes.names))[:, None]
     return floored(members @ np.nan_to_num(fractions))
 
 
-def diluted(fractions: Floats, design: Design, purity: float) -> Floats:
+def diluted(fractions: Floats, split: Split, purity: float) -> Floats:
     """Blend fractions with their mean over the scored cells' subtypes."""
     if purity == 1:
         return fractions
-    n_cells = np.bincount(design.subtypes.codes[design.held_out], minlength=len(design.subtypes.names))
-    return purity * fractions + (1 - purity) * np.average(composition(fractions, design), axis=0, weights=n_cells)
+    n_cells = np.bincount(split.subtypes.codes[split.held_out], minlength=len(split.subtypes.names))
+    return purity * fractions + (1 - purity) * np.average(composition(fractions, split), axis=0, weights=n_cells)
 
 
 def count_parameters(n_subtypes: int, n_groups: int, n_types: int) -> int:

@@ -9,7 +9,7 @@ F = TypeVar("F", bound=Callable)
 SHARED = {
     "mdata": """
         mdata
-            Cells and bulk, from :func:`backdecon.pp.combine` or built by hand.""",
+            Cells or a reference, and bulk, from :func:`backdecon.pp.combine` or built by hand.""",
     "sources": """
         layer
             Where the cells' counts are: a layer, or ``"raw"`` for ``.raw``. By default ``layers["counts"]`` if it
@@ -41,6 +41,11 @@ SHARED = {
     "modalities": """
         sc_mod
             The modality that holds the cells.
+        bulk_mod
+            The modality that holds the bulk.""",
+    "recorded_modalities": """
+        sc_mod
+            The modality that holds the cells or the reference. By default the one that the result was made with.
         bulk_mod
             The modality that holds the bulk.""",
     "palette": """

@@ -1,9 +1,14 @@
 """The one conversion between RNA fractions and cell fractions."""
 
+from typing import Literal
+
 import numpy as np
 
-from .result import Fraction
 from .types import Floats
+
+Fraction = Literal["cell", "rna", "neither"]
+
+FRACTION_NAMES = {"cell": "fractions of cells", "rna": "RNA fractions", "neither": "weights (neither cells nor RNA)"}
 
 
 def normalised(weights: Floats) -> Floats:

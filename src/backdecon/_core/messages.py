@@ -1,6 +1,7 @@
 """What the package tells its user: log lines, warnings, progress bars and the lists in error messages."""
 
 import logging
+import sys
 import warnings
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -16,6 +17,12 @@ _handler = logging.StreamHandler()
 # A program that configures logging gets our records through its own handlers, and must not see them twice.
 _handler.addFilter(lambda _: not logging.getLogger().handlers)
 logger.addHandler(_handler)
+logger.addFilter(lambda record: record.levelno > logging.INFO or not _is_silenced())
+
+
+def _is_silenced() -> bool:
+    """Follow ``scanpy.settings.verbosity = 0``. Its default of 1 must not hide what was read and what was found."""
+    return "scanpy" in sys.modules and sys.modules["scanpy"].settings.verbosity == 0
 
 
 def warn(message: str) -> None:
@@ -25,7 +32,7 @@ def warn(message: str) -> None:
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Iterate with a progress bar that appears only once the work has proved long."""
-    quiet = not logger.isEnabledFor(logging.INFO)
+    quiet = _is_silenced() or not logger.isEnabledFor(logging.INFO)
     return tqdm(items, desc=description, total=total, delay=3, leave=False, disable=quiet)
 
 

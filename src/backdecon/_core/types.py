@@ -13,6 +13,10 @@ Seed: TypeAlias = int | np.random.Generator | None
 MILLION = 1e6
 """The total to which every cell and every bulk sample is scaled, over all of its genes."""
 
+BASELINE = "baseline"
+"""The method of a model that ignores the bulk."""
+ENSEMBLE = "ensemble"
+
 
 class Labels(NamedTuple):
     """A label per row."""

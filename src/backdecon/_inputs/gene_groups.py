@@ -1,4 +1,4 @@
-"""Gene groups as the user gives them, and as they are stored in ``.var``."""
+"""Gene groups as the user gives them, as they are selected, and as they are stored in ``.var``."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from backdecon._core.messages import listed, logger
+from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import GeneGroups, Ints
+from backdecon._reference.markers import select_markers
+from backdecon._reference.reference import Reference
 from backdecon._store.slots import check_writable, ledger, write
 from backdecon._tables.labels import as_text, read_labels
 
@@ -16,6 +18,7 @@ from .inputs import Inputs
 
 COLUMN = "gene_group"
 OWNER = "_gene_group"
+VARIABLE_GENES = 2000
 
 Markers = Mapping[Any, Iterable[str]] | str
 
@@ -40,6 +43,25 @@ def given_groups(inputs: Inputs, markers: Markers | None, *, labelled: bool) -> 
         return groups_of_names(inputs, {markers or COLUMN: var.index[var[markers or COLUMN].fillna(False)]})
     groups = read_labels(var, markers or COLUMN, argument="markers")
     return groups_of_names(inputs, {name: var.index[groups.codes == k] for k, name in enumerate(groups.names)})
+
+
+def find_markers(inputs: Inputs, reference: Reference) -> GeneGroups:
+    """Select markers among the reference's genes, by the rule that the user last chose."""
+    genes, rule = inputs.positions(reference), (inputs.sc is not None and stored_rule(inputs.sc)) or {}
+    markers = select_markers(reference, inputs.units["counts"].expressed[genes], **rule)
+    if unmarked := [name for name in reference.types if name not in markers.names]:
+        warn(f"No shared gene is highest in the types {listed(unmarked)}, so they have no markers. Consider merging.")
+    return markers._replace(genes=genes[markers.genes])
+
+
+def default_markers(inputs: Inputs, reference: Reference | None) -> Ints:
+    """Choose the genes for a method that takes markers: the types' own, all of a signature, or those that vary most."""
+    if reference is not None:
+        return inputs.positions(reference) if reference.kind == "signature" else find_markers(inputs, reference).genes
+    expressed = np.flatnonzero(inputs.units["tpm"].expressed)
+    # The offset keeps the counting noise of faint genes from passing for variation.
+    spread = np.log(inputs.units["tpm"].per_million(expressed) + 10).var(axis=1)
+    return np.sort(expressed[np.argsort(-spread, kind="stable")[:VARIABLE_GENES]])
 
 
 def groups_of_names(inputs: Inputs, groups: Mapping[Any, Iterable[str]]) -> GeneGroups:

@@ -1,7 +1,7 @@
 """Everything that a call reads from a MuData, checked before any fitting."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,29 +9,36 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._core.messages import listed, logger, warn
-from backdecon._core.types import Floats, Labels
+from backdecon._core.types import Floats, Ints
 from backdecon._genes.matching import GeneMatch, match_genes
 from backdecon._matrix.bulk import Bulk, Unit, read_bulk_units
-from backdecon._matrix.cells import Cells, Storage, find_cells
+from backdecon._matrix.cells import Cells, find_cells
+from backdecon._reference.merging import merge_types
+from backdecon._reference.reference import Reference
+from backdecon._reference.saved import from_anndata, is_saved_reference
+from backdecon._reference.sums import summarise
+from backdecon._store.record import checksums, label_digest
+from backdecon._store.results import sample_ids
+from backdecon._store.slots import modality
 from backdecon._tables.labels import read_labels
 
-MAX_TYPES = 250
-FEW_CELLS = 5
+from .cell_labels import check_n_types, read_cell_labels, recorded_sizes
+
+NEEDS_CELLS = "This needs single cells, and a saved reference holds only their sums. Use the cells in its place."
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A bulk and its reference, on the genes that they share."""
+    """A bulk with its cells, with a ready reference or alone, on the genes that they share."""
 
     sc: AnnData | None
+    """The modality of the cells or of a saved reference, whether or not it was read."""
     bulk: AnnData
     reference_var: pd.DataFrame
     match: GeneMatch
     units: dict[Unit, Bulk]
-    _cells: Cells | None = None
-    signature: pd.DataFrame | None = None
-    """A ready signature, on the shared genes."""
+    source: Cells | AnnData | None = None
+    """Single cells, or a reference as `pp.reference` makes it."""
 
     @property
     def genes(self) -> pd.Index:
@@ -40,112 +47,169 @@ class Inputs:
 
     @property
     def cells(self) -> Cells:
-        """The cells, on the shared genes."""
-        if self._cells is None:
-            raise ValueError("This needs single cells, and none were read.")
-        return self._cells
+        """The single cells, on the shared genes."""
+        if not isinstance(self.source, Cells):
+            raise ValueError(NEEDS_CELLS)
+        return self.source
+
+    @property
+    def single_cells(self) -> AnnData:
+        """The object that holds them."""
+        if self.sc is None or not isinstance(self.source, Cells):
+            raise ValueError(NEEDS_CELLS)
+        return self.sc
+
+    def positions(self, reference: Reference) -> Ints:
+        """Return the positions of a reference's genes among the shared ones."""
+        return np.arange(len(self.genes)) if reference.genes is self.genes else self.genes.get_indexer(reference.genes)
+
+    def reference(
+        self,
+        groupby: str | None = None,
+        genes: Ints | None = None,
+        *,
+        donor_key: str | None = None,
+        state_key: str | None = None,
+    ) -> Reference:
+        """Describe the types on the shared genes at these positions, by default all. Cells are summed to do so."""
+        if isinstance(self.source, AnnData):
+            reference = _read_saved(self.source, groupby, donor_key, state_key, self.match)
+            reference = reference if genes is None else reference.select(genes)
+            return self.in_bulk_units(reference) if reference.kind == "signature" else reference
+        types, donors, states = read_cell_labels(self.single_cells, groupby, donor_key, state_key)
+        cells, names = (self.cells, self.genes) if genes is None else (self.cells.select(genes), self.genes[genes])
+        return summarise(cells, names, types, donors=donors, states=states)
+
+    def in_bulk_units(self, signature: Reference) -> Reference:
+        """Bring a signature from any unit to the bulk's by one factor, since some stopping rules depend on it."""
+        level = self.units["tpm"].mean_per_million[self.positions(signature)].mean()
+        return replace(signature, mean=signature.mean * (level / max(signature.mean.mean(), np.finfo(float).tiny)))
+
+    def label_digest(self, groupby: str | None) -> str:
+        """Digest the cells' types, if there are any."""
+        if groupby is None or self.sc is None or not isinstance(self.source, Cells):
+            return ""
+        return label_digest(read_labels(self.sc.obs, groupby, argument="groupby"))
+
+    def sample_digests(self) -> Floats:
+        """Digest each sample's counts and TPM."""
+        counts, tpm = self.units["counts"], self.units["tpm"]
+        first = checksums(counts.values, self.bulk.var_names)
+        return np.hstack([first, first if tpm is counts else checksums(tpm.values, self.bulk.var_names)])
+
+    def completed(self, call: Mapping[str, Any], reference: Reference | None, genes: Ints | None) -> dict[str, Any]:
+        """Add to a call's record what it read: the bulk, and the reference on the shared genes at these positions."""
+        digests: dict[str, Any] = {"bulk": self.sample_digests()}
+        if reference is not None and genes is not None:
+            digests["reference"] = self.profile_digests(reference, genes)
+        if labels := self.label_digest(call["parameters"].get("groupby")):
+            digests["labels"] = labels
+        return {
+            **call,
+            "digests": digests,
+            "read": self._account(reference),
+            "samples": sample_ids(self.bulk, digests["bulk"]),
+            "from_modality": reference is not None and (isinstance(self.source, Cells) or self.source is self.sc),
+        }
+
+    def _account(self, reference: Reference | None) -> dict[str, Any]:
+        """Say what was read and matched, for a report."""
+        account: dict[str, Any] = dict(
+            zip(("reference_genes", "bulk_genes", "shared_genes"), self.match.sizes, strict=True)
+        )
+        account |= {"bulk_is_counts": self.units["counts"].depth is not None}
+        account |= {"bulk_has_tpm": self.units["tpm"] is not self.units["counts"]}
+        if reference is not None:
+            account |= {"reference_kind": reference.kind, "n_cells": reference.n_cells}
+            account |= {} if reference.donors is None else {"n_donors": reference.donors.n_donors}
+        return account
+
+    def profile_digests(self, reference: Reference, genes: Ints) -> Floats:
+        """Digest each type's profile on the shared genes at these positions, with the types in the order of names."""
+        rows = pd.Index(self.positions(reference)).get_indexer(genes)
+        return checksums(reference.mean[rows].T, self.genes[genes])[np.argsort(reference.types)]
 
 
-def modality(mdata: MuData, name: str, argument: str) -> AnnData:
-    """Return a modality, for the argument of that name."""
-    if not isinstance(mdata, MuData):
-        raise TypeError(f"Expected a MuData, found {type(mdata).__name__}. Make one with `bd.pp.combine(adata, bulk)`.")
-    if name not in mdata.mod:
-        raise KeyError(f"The MuData has no modality {name!r}, only {listed(mdata.mod)}. Name one with `{argument}=`.")
-    return mdata.mod[name]
-
-
-def read_inputs(mdata: MuData, *, layer: str | None, bulk_layer: str | None, sc_mod: str, bulk_mod: str) -> Inputs:
-    """Read the cells and the bulk."""
-    sc, bulk = modality(mdata, sc_mod, "sc_mod"), modality(mdata, bulk_mod, "bulk_mod")
-    storage = find_cells(sc, layer)
-    match = match_genes(mdata, storage.var, bulk.var)
-    cells = Cells(storage, match.reference_columns, len(match.names), _recorded_sizes(sc, storage))
-    return Inputs(sc, bulk, storage.var, match, read_bulk_units(bulk, bulk_layer, match.bulk_columns), cells)
-
-
-def reread_inputs(mdata: MuData, parameters: Mapping[str, Any], sc_mod: str, bulk_mod: str) -> Inputs:
-    """Read the cells and the bulk from the layers that a stored call used."""
-    layer, bulk_layer = parameters.get("layer"), parameters.get("bulk_layer")
-    return read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
-
-
-def read_bulk_inputs(
-    mdata: MuData, signature: pd.DataFrame | None = None, *, bulk_layer: str | None, sc_mod: str, bulk_mod: str
+def read_inputs(
+    mdata: MuData,
+    *,
+    layer: str | None,
+    bulk_layer: str | None,
+    sc_mod: str,
+    bulk_mod: str,
+    reference: AnnData | None = None,
 ) -> Inputs:
-    """Read the bulk, alone or with a ready signature."""
+    """Read the bulk, with this saved reference or else with the cells or the reference in `sc_mod`."""
     bulk = modality(mdata, bulk_mod, "bulk_mod")
-    var = bulk.var if signature is None else pd.DataFrame(index=checked_signature(signature).index.astype(str))
-    match = match_genes(mdata, var, bulk.var)
-    if signature is not None:
-        signature = signature.groupby(match.reference_columns).sum().drop(index=-1, errors="ignore").astype(float)
-        signature = signature.set_axis(match.names).rename(columns=str)
+    given = modality(mdata, sc_mod, "sc_mod") if reference is None else reference
+    source: Cells | AnnData
+    if is_saved_reference(given):
+        refuse_layer(layer)
+        source, var, match = given, given.var, match_genes(mdata, given.var, bulk.var)
+    else:
+        storage = find_cells(given, layer)
+        var, match = storage.var, match_genes(mdata, storage.var, bulk.var)
+        source = Cells(storage, match.reference_columns, len(match.names), recorded_sizes(given, storage))
     units = read_bulk_units(bulk, bulk_layer, match.bulk_columns)
-    return Inputs(mdata.mod.get(sc_mod), bulk, var, match, units, signature=signature)
+    return Inputs(mdata.mod.get(sc_mod), bulk, var, match, units, source)
+
+
+def read_bulk_inputs(mdata: MuData, *, bulk_layer: str | None, sc_mod: str, bulk_mod: str) -> Inputs:
+    """Read the bulk alone."""
+    bulk = modality(mdata, bulk_mod, "bulk_mod")
+    match = match_genes(mdata, bulk.var, bulk.var)
+    return Inputs(mdata.mod.get(sc_mod), bulk, bulk.var, match, read_bulk_units(bulk, bulk_layer, match.bulk_columns))
 
 
 def read_all_cells(adata: AnnData, layer: str | None) -> tuple[Cells, pd.DataFrame]:
     """Read the cells on all of their own genes, and return those."""
+    if is_saved_reference(adata):
+        raise ValueError(NEEDS_CELLS)
     storage = find_cells(adata, layer)
     n_genes = len(storage.var)
-    return Cells(storage, np.arange(n_genes), n_genes, _recorded_sizes(adata, storage)), storage.var
+    return Cells(storage, np.arange(n_genes), n_genes, recorded_sizes(adata, storage)), storage.var
 
 
-def read_types(adata: AnnData, groupby: str) -> Labels:
-    """Read the cell types."""
-    types = read_labels(adata.obs, groupby, argument="groupby")
-    if not 2 <= len(types.names) <= MAX_TYPES:
+def read_reference(
+    adata: AnnData,
+    groupby: str | None,
+    *,
+    layer: str | None = None,
+    donor_key: str | None = None,
+    state_key: str | None = None,
+    purified: bool | None = None,
+) -> tuple[Reference, pd.DataFrame]:
+    """Describe cells or a saved reference on all of their own genes, and return the table of those."""
+    if is_saved_reference(adata):
+        refuse_layer(layer)
+        return _read_saved(adata, groupby, donor_key, state_key), adata.var
+    types, donors, states = read_cell_labels(adata, groupby, donor_key, state_key)
+    cells, var = read_all_cells(adata, layer)
+    return summarise(cells, var.index, types, donors=donors, states=states, purified=purified), var
+
+
+def _read_saved(
+    adata: AnnData,
+    groupby: str | None = None,
+    donor_key: str | None = None,
+    state_key: str | None = None,
+    match: GeneMatch | None = None,
+) -> Reference:
+    """Read a saved reference. Its types are its rows, or the groups of them that a column of ``.obs`` names."""
+    reference = from_anndata(adata) if match is None else from_anndata(adata, match.names, match.reference_columns)
+    for argument, key, held in (("donor_key", donor_key, reference.donors), ("state_key", state_key, reference.states)):
+        if key is not None and held is None:
+            raise ValueError(f"This reference was made without `{argument}`. Pass it to `bd.pp.reference`.")
+    if groupby is not None:
+        reference = merge_types(reference, read_labels(adata.obs, groupby, argument="groupby", of="reference"))
+    check_n_types(reference.types, "The reference")
+    return reference
+
+
+def refuse_layer(layer: str | None) -> None:
+    """Refuse a layer where no cells are read."""
+    if layer is not None:
         raise ValueError(
-            f"`.obs[{groupby!r}]` has {len(types.names):,} cell type(s): {listed(types.names)}. "
-            f"Deconvolution needs from 2 to {MAX_TYPES}; name a column of clusters or annotations."
+            f"layer={layer!r} says where the cells' counts are, and this call reads no cells. "
+            "Leave it out, or name the bulk's layer with `bulk_layer=`."
         )
-    if n_unlabelled := np.count_nonzero(types.codes < 0):
-        logger.info(f"Leaving {n_unlabelled:,} cells without a label in {groupby!r} out of the reference")
-    sizes = np.bincount(types.codes[types.codes >= 0])
-    if tiny := [name for name, size in zip(types.names, sizes, strict=True) if size < FEW_CELLS]:
-        warn(f"The types {listed(tiny)} have under {FEW_CELLS} cells, so their profiles are noisy. Consider merging.")
-    return types
-
-
-def read_states(adata: AnnData, state_key: str, types: Labels) -> Labels:
-    """Read the cell states, each of which must lie within one type."""
-    states = read_labels(adata.obs, state_key, argument="state_key")
-    labelled = types.codes >= 0
-    if n_missing := np.count_nonzero(labelled & (states.codes < 0)):
-        raise ValueError(f"{n_missing:,} labelled cells have no state in {state_key!r}. Give them their type's name.")
-    n_types = pd.Series(types.codes[labelled]).groupby(states.codes[labelled]).nunique()
-    if spanning := [states.names[code] for code in n_types.index[n_types > 1]]:
-        raise ValueError(
-            f"The states {listed(spanning)} of {state_key!r} span several cell types. "
-            "A state must lie within one type: join the two labels to make it so."
-        )
-    return states
-
-
-def checked_signature(signature: pd.DataFrame) -> pd.DataFrame:
-    """Refuse what is not a linear table of genes x types."""
-    if not isinstance(signature, pd.DataFrame):
-        raise TypeError(f"`signature` must be a DataFrame of genes x types, found {type(signature).__name__}.")
-    if text := [name for name, dtype in signature.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]:
-        raise ValueError(f"The signature's columns {listed(text)} are not numbers. Put the genes in its index.")
-    if not 2 <= signature.shape[1] <= MAX_TYPES or not signature.columns.astype(str).is_unique:
-        raise ValueError(
-            f"The signature needs from 2 to {MAX_TYPES} distinct types as columns, and genes as rows. "
-            f"Its columns are {listed(signature.columns)}."
-        )
-    values = signature.to_numpy(float)
-    if (faulty := ~(np.isfinite(values) & (values >= 0)).all(axis=1)).any():
-        raise ValueError(
-            f"The signature has negative, missing or infinite values for {listed(signature.index[faulty])}. "
-            "Give linear mean expression, and remove genes that were not measured."
-        )
-    return signature
-
-
-def _recorded_sizes(adata: AnnData, storage: Storage) -> Floats | None:
-    """Return the totals that normalised cells had, unless they were recorded after normalising."""
-    if storage.scale.kind == "counts" or "total_counts" not in adata.obs:
-        return None
-    sizes = pd.to_numeric(adata.obs["total_counts"], errors="coerce").to_numpy(float)
-    are_original = np.all(np.isfinite(sizes)) and sizes.std() > 0.01 * sizes.mean() and np.mean(sizes % 1 == 0) > 0.5
-    return sizes if are_original else None

@@ -53,11 +53,16 @@ class Bulk:
         return values
 
     @cached_property
+    def mean_per_million(self) -> Floats:
+        """Each shared gene's mean over the samples."""
+        matched = self.columns >= 0
+        weights = (MILLION / self.totals / len(self.totals)).astype(np.result_type(self.values.dtype, np.float32))
+        return np.bincount(self.columns[matched], (weights @ self.values)[matched]).astype(float)
+
+    @property
     def expressed(self) -> Bools:
         """For each shared gene, whether any sample has it."""
-        matched = self.columns >= 0
-        sums = sum(batch.sum(axis=0, dtype=np.float64) for batch in _batches(self.values))
-        return np.bincount(self.columns[matched], np.asarray(sums)[matched]) > 0
+        return self.mean_per_million > 0
 
 
 class _Ranges(NamedTuple):

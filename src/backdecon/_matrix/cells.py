@@ -163,10 +163,13 @@ class Cells:
         """Prepare for several passes, so that the user's matrix is read only once for all of them."""
         return self if self.held is not None else replace(self, held=keep(self.storage.matrix, self._cleaner().clean))
 
+    def rows(self, rows: Ints) -> Self:
+        """Keep the cells at these ascending positions."""
+        return replace(self, storage=replace(self.storage, matrix=self.storage.matrix[rows]), held=None)
+
     def take(self, rows: Ints) -> tuple[sparse.csr_array, Floats]:
         """Read the counts and totals of some cells, given in ascending order, without a pass over the others."""
-        some = replace(self, storage=replace(self.storage, matrix=self.storage.matrix[rows]), held=None)
-        counts, totals = some.reduce(_keep, "Sampling cells")
+        counts, totals = self.rows(rows).reduce(_keep, "Sampling cells")
         return sparse.vstack(counts, format="csr"), np.concatenate(totals)
 
     def totals(self) -> Totals:

@@ -29,7 +29,9 @@ class Posterior(NamedTuple):
     sd: Floats
 
 
-def bmind_expression(logged: Floats, fractions: Floats, reference: Reference | None = None) -> Posterior:
+def bmind_expression(
+    logged: Floats, fractions: Floats, reference: Reference | None = None, donors: Pools | None = None
+) -> Posterior:
     """Split log2(CPM + 1), genes x samples, among the types. The prior is from `reference`, or else from the bulk."""
     (n_samples, k), n_genes = fractions.shape, len(logged)
     mean, sd = np.empty((2, n_samples, k, n_genes), dtype=np.float32)
@@ -38,7 +40,8 @@ def bmind_expression(logged: Floats, fractions: Floats, reference: Reference | N
     def solve(genes: slice) -> None:
         prior = _bulk_prior(logged[genes], fractions)
         if reference is not None:
-            prior = cell_prior(reference.select(np.arange(n_genes)[genes]), prior[1])
+            pools = donors and donors._replace(counts=donors.counts[genes])
+            prior = cell_prior(reference.select(np.arange(n_genes)[genes]), pools, prior[1])
         posterior = _posterior(logged[genes], fractions, gram, *prior)
         mean[:, :, genes], sd[:, :, genes] = (values.transpose(1, 2, 0) for values in posterior)
 
@@ -53,13 +56,13 @@ def _bulk_prior(logged: Floats, fractions: Floats) -> tuple[Floats, Floats]:
     return logged.mean(axis=1, keepdims=True).repeat(k, axis=1), by_type[:, None, None] * np.eye(k)
 
 
-def cell_prior(reference: Reference, fallback: Floats) -> tuple[Floats, Floats]:
+def cell_prior(reference: Reference, donors: Pools | None, fallback: Floats) -> tuple[Floats, Floats]:
     """Return the types' means, genes x types, and their covariance over donors, genes x types x types.
 
     K types need K + 1 donors for a covariance of full rank. The diagonal `fallback` stands in for missing ones.
     """
     mean = _logged(reference.counts, reference.totals)
-    return mean, fallback if reference.donors is None else _donor_covariance(reference.donors, fallback)
+    return mean, fallback if donors is None else _donor_covariance(donors, fallback)
 
 
 def _donor_covariance(donors: Pools, fallback: Floats) -> Floats:

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from backdecon._core.result import Fraction
+from backdecon._core.fractions import Fraction
 from backdecon._core.types import Floats
 from backdecon._reference.reference import Reference
+from backdecon._reference.sampling import CellSample
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +21,8 @@ class Problem:
     """Gene names, as the reference spells them."""
     bulk: Floats
     """Genes x samples, float64. Each sample was scaled to a million over all of its genes, before any was left out."""
+    samples: np.ndarray | None = None
+    """The samples' names, for a user's function."""
     depth: Floats | None
     """Each sample's total count, so that ``bulk * depth / MILLION`` is counts. None if the bulk is not counts."""
     types: list[str]
@@ -27,8 +30,15 @@ class Problem:
     signature: Floats | None
     """Genes x types, on the scale of `bulk`. None for a reference-free run."""
     reference: Reference | None
-    """None without labelled cells."""
+    """None without labelled cells or purified samples."""
     rng: np.random.Generator
+    sample_cells: Callable[[int, np.random.Generator], CellSample] | None = None
+    """For a method that declares `needs_single_cells`."""
+
+    def cells(self, per_type: int) -> CellSample:
+        """Read at most so many random cells of each type."""
+        assert self.sample_cells is not None, "the method declares `needs_single_cells`"
+        return self.sample_cells(per_type, self.rng)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +53,8 @@ class Fit:
     """RNA per cell of each type, if the method has its own estimate; otherwise the reference's is used."""
     draws: Floats | None = None
     """Draws x samples x types from the uncertainty of `fractions`; stored as an interval."""
+    per_sample: Mapping[str, np.ndarray] = field(default_factory=dict)
+    """Further arrays with a row per sample, which are stored so that they follow their samples."""
     loadings: Callable[[csr_array], Floats] | None = None
     """Maps a block of cells x the problem's genes to cells x types; stored as an embedding of all cells."""
     details: Mapping[str, float | np.ndarray] = field(default_factory=dict)
@@ -66,6 +78,8 @@ class Method:
     """The unit in which it takes the bulk, where that is available."""
     needs_counts: bool = False
     """Whether the cells must be raw counts."""
+    needs_single_cells: bool = False
+    """Whether the cells' sums are not enough, so that a saved reference will not do."""
     min_donors: int = 0
     """The number of donors in which each type must occur."""
     extra: str | None = None

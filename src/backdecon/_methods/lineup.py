@@ -2,103 +2,80 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from backdecon._backward.comparison import BASELINE, ENSEMBLE, Candidate
-from backdecon._backward.scoring import Trial
 from backdecon._core.messages import listed, progress, warn
-from backdecon._core.result import Estimate
-from backdecon._core.types import Labels
-from backdecon._inputs.inputs import Inputs
-from backdecon._methods import METHODS, PAPER_METHODS
-from backdecon.tl._basis import Basis, Settings, estimate
-from backdecon.tl._choice import UserMethod, find_method, require, unmet_need
+from backdecon._core.types import BASELINE, ENSEMBLE
+from backdecon._reference.reference import Reference
 
+from . import METHODS, PAPER_METHODS
+from .choice import UserMethod, check_installed, check_options, find_method, require, unmet_need
 from .contract import Method
-from .run import check_options
+
+T = TypeVar("T")
 
 Methods = Sequence[str | UserMethod] | Mapping[str, str | UserMethod] | Literal["paper"] | None
 
 RESERVED = ("equal", "pooled", "no types", BASELINE, ENSEMBLE)
 
 
-class Entry(NamedTuple):
-    """A method with its options."""
-
-    method: Method
-    options: Mapping[str, Any]
-
-
 @dataclass
 class Lineup:
-    """The methods to run, by name, and the reasons for those that are left out."""
+    """The methods to run and their options, by name."""
 
-    entries: dict[str, Entry]
-    left_out: dict[str, str]
-    runs: dict[str, tuple[Entry, Estimate]] = field(default_factory=dict)
-    """What ran, by model."""
+    methods: dict[str, Method]
+    options: Mapping[str, Mapping[str, Any]]
+    by_name: bool
+    """Whether the user named each method, so that none may be left out for its needs."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """The reason for each method that did not run, or failed."""
 
-    def run(
-        self, trial: Trial, settings: Settings, bases: list[tuple[Basis, Candidate]], n_types: Sequence[int]
-    ) -> list[Candidate]:
-        """Cross the methods that take a reference with each basis, and the others with each number of types."""
-        jobs: list[tuple[str, Entry, Basis, Candidate | None, int | None]] = []
-        for name, entry in self.entries.items():
-            if entry.method.needs == "nothing":
-                basis, template = bases[0]
-                if template.hypothesis:
-                    basis = Basis(basis.genes, basis.markers)
-                is_plain = len(n_types) == 1 and not template.hypothesis
-                jobs += [(name if is_plain else f"{name} K={n}", entry, basis, None, n) for n in n_types]
-            else:
-                jobs += [(f"{name} {t.hypothesis}".rstrip(), entry, basis, t, None) for basis, t in bases]
+    def usable(self, reference: Reference | None, *, enough_samples: bool = True) -> dict[str, Method]:
+        """Return the methods whose needs this reference meets, and note why the others are left out."""
+        needs = {name: unmet_need(method, reference) for name, method in self.methods.items()}
+        for name, method in self.methods.items():
+            if self.by_name:
+                require(method, reference)
+            elif method.needs == "nothing" and not enough_samples:
+                needs[name] = "as many samples as types"
+        if reference is not None:  # without labels it goes without saying that methods which need them are left out
+            self.left_out |= {name: f"needs {need}" for name, need in needs.items() if need}
+        usable = {name: method for name, method in self.methods.items() if not needs[name]}
+        for method in usable.values():
+            check_installed(method)
+        return usable
 
-        candidates, errors = [], {}
-        for model, entry, basis, shared, n in progress(jobs, "Deconvolving"):
+    def run(self, jobs: Mapping[str, Callable[[], T]]) -> dict[str, T]:
+        """Run each model's job. One that fails is left out with a warning, unless all fail."""
+        done, errors = {}, {}
+        for model, job in progress(jobs.items(), "Deconvolving"):
             try:
-                result = estimate(entry.method, trial.inputs, basis, settings, entry.options, n)
-                candidates.append(trial.candidate(model, result, shared))
-                self.runs[model] = entry, result
+                done[model] = job()
             except Exception as error:  # noqa: BLE001  # reported below, and stored with the result
                 errors[model] = error
-        if not candidates:
-            raise next(iter(errors.values()))
+        if not done:
+            raise next(iter(errors.values()), ValueError("None of these methods can run on this reference."))
         for model, failure in errors.items():
             self.left_out[model] = f"failed: {failure}"
             warn(f"{model} failed and is left out of the comparison: {failure}")
-        return candidates
+        return done
 
 
-def line_up(
-    methods: Methods,
-    options: Mapping[str, Mapping[str, Any]] | None,
-    inputs: Inputs,
-    types: Labels | None,
-    donors: Labels | None,
-    n_components: int,
-) -> Lineup:
-    """Check the methods against the cells that they would learn from. A method that was asked for by name must fit."""
-    left_out = {}
-    if methods is None or (isinstance(methods, str) and methods == "paper"):
-        names = [name for name, method in METHODS.items() if method.extra is None] if methods is None else PAPER_METHODS
-        needs = {name: unmet_need(METHODS[name], inputs, types, donors) for name in names}
-        if inputs.bulk.n_obs < n_components:
-            needs |= {name: "as many samples as types" for name in names if METHODS[name].needs == "nothing"}
-        left_out = {name: f"needs {need}" for name, need in needs.items() if need}
-        chosen = {name: METHODS[name] for name in names if name not in left_out}
+def line_up(methods: Methods, options: Mapping[str, Mapping[str, Any]] | None) -> Lineup:
+    """Find the methods and check their options, before any data are read."""
+    by_name = not (methods is None or (isinstance(methods, str) and methods == "paper"))
+    if methods is None:
+        chosen = {name: method for name, method in METHODS.items() if method.extra is None}
     else:
-        chosen = _named(methods)
-        for method in chosen.values():
-            require(method, inputs, types, donors)
-    if unknown := [name for name in options or {} if name not in (*chosen, *left_out)]:
+        chosen = _named(methods if by_name else PAPER_METHODS)
+    if unknown := [name for name in options or {} if name not in chosen]:
         raise ValueError(f"`options` has {listed(unknown)}, which are not among the methods {listed(chosen, 20)}.")
-    entries = {name: Entry(method, (options or {}).get(name, {})) for name, method in chosen.items()}
-    for entry in entries.values():
-        check_options(*entry)
-    # Without labels it goes without saying that methods which need them are left out.
-    return Lineup(entries, {} if types is None else left_out)
+    own = {name: (options or {}).get(name, {}) for name in chosen}
+    for name, method in chosen.items():
+        check_options(method, own[name])
+    return Lineup(chosen, own, by_name)
 
 
 def check_model_names(names: Sequence[str]) -> None:

@@ -1,11 +1,11 @@
 """MuSiC: least squares that gives little weight to the genes whose expression varies between donors."""
 
-from typing import NamedTuple, cast
+from typing import cast
 
 import numpy as np
 
-from backdecon._core.types import Floats
-from backdecon._reference.reference import Pools, Reference
+from backdecon._core.types import MILLION, Floats
+from backdecon._reference.reference import DonorStatistics, Reference
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
@@ -20,30 +20,10 @@ _SAMPLE_TOTAL = 100
 _BATCH = 32
 
 
-class Basis(NamedTuple):
-    """Statistics over donors, who count equally whatever their numbers of cells."""
-
-    share: Floats
-    """Genes x types: the mean of each gene's share of the type's counts."""
-    variance: Floats
-    """The variance of that share."""
-    cell_size: Floats
-
-
-def music_basis(donors: Pools) -> Basis:
-    """Summarise the donors. Each type must occur in at least two."""
-    membership = np.eye(donors.type.max() + 1)[donors.type]
-    n_donors = membership.sum(axis=0)
-    by_donor = donors.counts / np.where(donors.totals > 0, donors.totals, 1)
-    share = by_donor @ membership / n_donors
-    variance = (by_donor - share[:, donors.type]) ** 2 @ membership / (n_donors - 1)
-    return Basis(share, variance, donors.totals / donors.n_cells @ membership / n_donors)
-
-
-def music(basis: Basis, bulk: Floats) -> Floats:
+def music(donors: DonorStatistics, bulk: Floats) -> Floats:
     """Return fractions of cells, samples x types."""
-    genes = basis.share.any(axis=1)
-    design, variance = basis.share[genes] * basis.cell_size, basis.variance[genes] * basis.cell_size**2
+    genes, scale = donors.mean.any(axis=1), donors.cell_size / MILLION
+    design, variance = donors.mean[genes] * scale, donors.variance[genes] * scale**2
     gram = WeightedGram(design)
 
     def solve(batch: slice) -> Floats:
@@ -70,8 +50,8 @@ def music(basis: Basis, bulk: Floats) -> Floats:
 
 def fit(problem: Problem) -> Fit:
     """Run MuSiC on all shared genes."""
-    basis = music_basis(cast("Pools", cast("Reference", problem.reference).donors))
-    return Fit(fractions=music(basis, problem.bulk), cell_size=basis.cell_size)
+    donors = cast("DonorStatistics", cast("Reference", problem.reference).donors)
+    return Fit(fractions=music(donors, problem.bulk), cell_size=donors.cell_size)
 
 
 METHOD = Method(

@@ -1,38 +1,101 @@
-"""Run any method: in batches where it allows, then name its components and convert its fractions."""
+"""The one runner: it sets any method its problem, and turns the fit into a result."""
 
-import inspect
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.util import find_spec
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+import pandas as pd
 
-from backdecon._core.fractions import convert, normalised
-from backdecon._core.messages import listed, progress
-from backdecon._core.result import Estimate, Fraction
+from backdecon._core.fractions import Fraction, convert
+from backdecon._core.messages import listed, progress, warn
 from backdecon._core.threads import thread_map
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import Floats, Ints, Seed
+from backdecon._inputs.inputs import Inputs
+from backdecon._reference.reference import COUNTED_SIZES, Reference
+from backdecon._reference.sampling import sample_cells
+from backdecon._store.results import Result
 
+from .components import component_names, name_components
 from .contract import Fit, Method, Problem
 
 SAMPLES_PER_BATCH = 250
 INTERVAL = (0.05, 0.95)
 
 
-def check_options(method: Method, options: Mapping[str, Any]) -> None:
-    """Refuse options that the method does not have, and a method whose extra is missing."""
-    known = list(inspect.signature(method.fit).parameters)[1:]
-    if unknown := [name for name in options if name not in known]:
-        raise TypeError(
-            f"The method {method.name!r} has no option {listed(unknown)}. Its options: {listed(known, 20)}."
-        )
-    if method.extra is not None and find_spec(method.extra) is None:
-        raise ImportError(f"The method {method.name!r} needs {method.extra}. Install it: `pip install {method.extra}`.")
+def draw_seed(rng: Seed) -> int:
+    """Reduce a seed or a generator to one number."""
+    return int(np.random.default_rng(rng).integers(2**63))
 
 
-def fit_in_batches(method: Method, problem: Problem, options: Mapping[str, Any]) -> Fit:
+def run_method(
+    method: Method,
+    inputs: Inputs,
+    reference: Reference | None,
+    markers: Ints,
+    *,
+    seed: int,
+    options: Mapping[str, Any] | None = None,
+    fraction: Fraction = "cell",
+    n_types: int | None = None,
+) -> Result:
+    """Run a method on the markers, which are positions among the shared genes, or on all of the reference's genes.
+
+    Each run starts anew from `seed`, so that a result does not depend on which other methods ran.
+    """
+    genes = markers if method.genes == "markers" or reference is None else inputs.positions(reference)
+    if reference is not None and genes is markers:
+        reference = reference.select(pd.Index(inputs.positions(reference)).get_indexer(genes))
+    is_free = method.needs == "nothing" or (method.needs == "optional signature" and n_types is not None)
+    if is_free or reference is None:
+        n_types = n_types or (0 if reference is None else len(reference.types))
+        problem = make_problem(method, inputs, None, genes, seed, n_types)
+        result = _result(method, problem, _fit(method, problem, options, inputs), genes, None, fraction)
+        return result if reference is None else name_components(result, reference.mean, reference.types)
+    problem = make_problem(method, inputs, reference, genes, seed)
+    return _result(method, problem, _fit(method, problem, options, inputs), genes, reference, fraction)
+
+
+def make_problem(
+    method: Method, inputs: Inputs, reference: Reference | None, genes: Ints, seed: int, n_types: int = 0
+) -> Problem:
+    """Check and align the arrays. `genes` are the reference's, as positions among the shared ones."""
+    bulk, labels = inputs.units[method.unit], None if reference is None else reference.labels
+    problem = Problem(
+        genes=inputs.genes.to_numpy()[genes],
+        bulk=bulk.per_million(genes),
+        samples=inputs.bulk.obs_names.to_numpy(),
+        depth=bulk.depth,
+        types=component_names(n_types) if reference is None else reference.types,
+        signature=None if reference is None else reference.mean,
+        reference=None if reference is None or reference.kind == "signature" else reference,
+        rng=np.random.default_rng(seed),
+        sample_cells=None if labels is None else partial(sample_cells, inputs.cells.select(genes), labels),
+    )
+    _check_problem(problem, inputs.bulk.obs_names)
+    return problem
+
+
+def cell_loadings(key: str, inputs: Inputs, result: Result | None) -> dict[str, Floats]:
+    """Return the slot of the cells' embedding, from a method that gives one."""
+    if result is None or result.loadings is None:
+        return {}
+    return {f"obsm/X_{key}": inputs.cells.select(result.genes).project(result.loadings)}
+
+
+def _fit(method: Method, problem: Problem, options: Mapping[str, Any] | None, inputs: Inputs) -> Fit:
+    fit = _fit_in_batches(method, problem, options or {})
+    if not (failed := ~(fit.fractions.sum(axis=1) > 0)).any():
+        return fit
+    message = f"{method.name} found no fractions for the samples {listed(inputs.bulk.obs_names[failed])}"
+    if failed.all():
+        raise ValueError(f"{message}. Check that the reference and the bulk are of the same tissue.")
+    warn(f"{message}, so theirs are NaN.")
+    return replace(fit, fractions=np.where(failed[:, None], np.nan, fit.fractions))
+
+
+def _fit_in_batches(method: Method, problem: Problem, options: Mapping[str, Any]) -> Fit:
     """Fit, keeping the memory of a large cohort bounded and its progress visible."""
     n_samples = problem.bulk.shape[1]
     if not method.separable or n_samples <= SAMPLES_PER_BATCH:
@@ -50,6 +113,7 @@ def fit_in_batches(method: Method, problem: Problem, options: Mapping[str, Any])
         fits[0],
         fractions=np.concatenate([fit.fractions for fit in fits]),
         draws=np.concatenate(draws, axis=1) if draws else None,
+        per_sample={name: np.concatenate([fit.per_sample[name] for fit in fits]) for name in fits[0].per_sample},
         # A separable method's arrays of details have a row per sample.
         details={
             name: np.concatenate([fit.details[name] for fit in fits]) if np.ndim(value) else value
@@ -58,24 +122,24 @@ def fit_in_batches(method: Method, problem: Problem, options: Mapping[str, Any])
     )
 
 
-def finish(
-    method: Method, problem: Problem, fit: Fit, genes: Ints, wanted: Fraction, cell_size: Floats | None
-) -> Estimate:
-    """Convert a fit to the wanted kind of fraction, if cell sizes allow; the estimate says which kind it is."""
-    own_size = fit.cell_size
-    if own_size is None and problem.reference is not None and problem.signature is not None:
-        own_size = problem.reference.cell_size
-    size = own_size if cell_size is None else cell_size
-    kind = method.fraction if method.fraction == "neither" or size is None else wanted
+def _result(
+    method: Method, problem: Problem, fit: Fit, genes: Ints, reference: Reference | None, wanted: Fraction
+) -> Result:
+    """Convert a fit to the wanted kind of fraction, if cell sizes allow; the result says which kind it is."""
+    size, size_source = (None, "") if reference is None else (reference.cell_size, reference.size_source)
+    if fit.cell_size is not None and size_source == COUNTED_SIZES:
+        size = fit.cell_size
+    # A method with sizes of its own reports cells of those sizes, which need not be the best that are known.
+    given: Fraction = "rna" if fit.cell_size is not None and method.fraction == "cell" else method.fraction
+    kind = given if given == "neither" or size is None else wanted
 
     def converted(fractions: Floats) -> Floats:
-        if method.fraction == "cell" and own_size is not None:
-            return convert(convert(fractions, "cell", "rna", own_size), "rna", kind, size)
-        return convert(fractions, method.fraction, kind, size)
+        return convert(convert(fractions, method.fraction, given, fit.cell_size), given, kind, size)
 
     signature = problem.signature if fit.signature is None else fit.signature
     assert signature is not None, "a method without a signature returns its own"
-    return Estimate(
+    bounds = () if fit.draws is None else np.quantile(converted(fit.draws), INTERVAL, axis=0)
+    return Result(
         method=method.name,
         types=problem.types,
         fractions=converted(fit.fractions),
@@ -83,29 +147,31 @@ def finish(
         genes=genes,
         signature=signature,
         own_signature=fit.signature is not None,
+        reference_free=reference is None,
         cell_size=None if kind == "neither" else size,
-        interval=None if fit.draws is None else np.quantile(converted(fit.draws), INTERVAL, axis=0),
+        size_source=size_source,
+        per_sample={**dict(zip(("lower", "upper"), bounds, strict=False)), **fit.per_sample},
         loadings=fit.loadings,
         details=fit.details,
     )
 
 
-def component_names(n: int) -> list[str]:
-    """Name the components of a reference-free method."""
-    return [f"component {k + 1}" for k in range(n)]
-
-
-def name_components(estimate: Estimate, signature: Floats, types: list[str]) -> Estimate:
-    """Match unnamed components with types one to one, by which genes each holds more of than the others do."""
-
-    def specificity(profiles: Floats) -> Floats:
-        shares = normalised(normalised(profiles.T + 1e-12).T)
-        centred = shares - shares.mean(axis=0)
-        return centred / (np.linalg.norm(centred, axis=0) + 1e-12)
-
-    matched_types, matched = linear_sum_assignment(specificity(signature).T @ specificity(estimate.signature), True)
-    order = [*matched, *(k for k in range(len(estimate.types)) if k not in matched)]
-    names = [types[k] for k in matched_types] + component_names(len(order))[len(matched) :]
-    return replace(
-        estimate, types=names, fractions=estimate.fractions[:, order], signature=estimate.signature[:, order]
-    )
+def _check_problem(problem: Problem, samples: pd.Index) -> None:
+    n_genes, n_samples = problem.bulk.shape
+    n_types = len(problem.types)
+    if n_genes < n_types:
+        raise ValueError(
+            f"Only {n_genes} gene(s) are left for {n_types} types: {listed(problem.genes)}. "
+            "Give more markers, or data sets that share more genes."
+        )
+    if (empty := ~problem.bulk.any(axis=0)).any():
+        raise ValueError(f"The samples {listed(samples[empty])} are zero in all {n_genes:,} genes used. Remove them.")
+    if problem.signature is None:
+        if not 2 <= n_types <= n_samples:
+            raise ValueError(
+                f"A reference-free method needs from 2 types up to as many as there are samples; found {n_types} "
+                f"types and {n_samples} sample(s). Set `n_types`, or use a method that takes a reference."
+            )
+    elif (silent := ~problem.signature.any(axis=0)).any():
+        names = np.array(problem.types)[silent]
+        raise ValueError(f"The types {listed(names)} are zero in all {n_genes:,} genes used. Give markers for them.")

@@ -1,12 +1,10 @@
 """Scaden: three neural networks, trained on mixtures that are simulated from the reference's cells."""
 
-from typing import cast
-
 import numpy as np
 from scipy.sparse import csr_array
 
 from backdecon._core.types import MILLION, Floats
-from backdecon._reference.reference import CellSample, Reference
+from backdecon._reference.sampling import CellSample
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.scaling import shares
 
@@ -66,7 +64,7 @@ def fit(problem: Problem, *, steps: int = STEPS, device: str = "cpu") -> Fit:
     check_device(device)
     # In name order, a seed gives each gene the same first weights however the user's tables were ordered.
     genes = np.argsort(problem.genes)
-    cells = cast("Reference", problem.reference).select(genes).sample_cells(CELLS_PER_TYPE, problem.rng)
+    cells = problem.cells(CELLS_PER_TYPE).select(genes)
     return Fit(
         fractions=scaden(problem.bulk[genes], cells, len(problem.types), problem.rng, steps=steps, device=device)
     )
@@ -78,5 +76,6 @@ METHOD = Method(
     needs="cells",
     fraction="rna",
     paper="Menden et al., Science Advances 6:eaba2619 (2020)",
+    needs_single_cells=True,
     extra="torch",
 )

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.storage import comparison_keys
+from backdecon._backward.reopen import model_fractions
+from backdecon._backward.storage import comparison_key, read_comparison
 from backdecon._core.types import Bools
-from backdecon._inputs.inputs import modality
-from backdecon._store.results import stored_keys
-from backdecon.get._proportions import proportions
+from backdecon._store.reading import find_result
+from backdecon._store.slots import modality
 
 from .clinical import complete_rows
 
@@ -43,9 +43,13 @@ class Cohort(NamedTuple):
 def read_cohort(mdata: MuData, columns: Sequence[str], key: str | None, model: str | None, bulk_mod: str) -> Cohort:
     """Read a result's fractions and these columns of the bulk's ``.obs``."""
     bulk = modality(mdata, bulk_mod, "bulk_mod")
-    fractions = proportions(mdata, key, model=model, bulk_mod=bulk_mod)
-    if key is None:  # by the time of the plot, another result may be the latest
-        key = (stored_keys(bulk) if model is None else comparison_keys(mdata))[-1]
+    # The key is settled now, since another result may be the latest by the time of the plot.
+    if model is None:
+        stored = find_result(mdata, key, bulk_mod)
+        key, fractions = stored.key, stored.table()
+    else:
+        key = comparison_key(mdata, key)
+        fractions = model_fractions(read_comparison(mdata, key), model, bulk)
     is_complete = complete_rows(bulk.obs, columns, fractions)
     source = {"columns": list(columns), "key": key, "model": model, "bulk_mod": bulk_mod}
     return Cohort(fractions[is_complete], bulk.obs.loc[is_complete, list(columns)], is_complete, source)

@@ -15,7 +15,6 @@ Rule = Literal["snr", "t-test", "overwhelming"]
 
 def select_markers(
     reference: Reference,
-    types: list[str],
     eligible: Bools,
     *,
     method: Rule = "snr",
@@ -28,12 +27,12 @@ def select_markers(
         score, passes = RULES[method](reference, top)
     eligible = eligible & (reference.mean.max(axis=1) > 0) & ~np.isnan(score)
     chosen = []
-    for k in range(len(types)):
+    for k in range(len(reference.types)):
         own = np.flatnonzero(eligible & (top == k))
         own = own[np.lexsort((-_of_top(reference.mean[own], top[own])[:, 0], -score[own], ~passes[own]))]
         chosen.append(own[: max(min_genes, np.count_nonzero(passes[own]))][:max_genes])
     genes = np.concatenate(chosen)
-    return GeneGroups.of(genes, top[genes], types)
+    return GeneGroups.of(genes, top[genes], reference.types)
 
 
 def _signal_to_noise(reference: Reference, top: Ints) -> tuple[Floats, Bools]:

@@ -1,137 +1,192 @@
-"""Reduce labelled cells to a `Reference`, in one pass."""
+"""Reduce labelled cells to a `Reference`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
 from backdecon._core.kernels import kernel
-from backdecon._core.messages import listed, logger
+from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import MILLION, Bools, Floats, Ints, Labels
 from backdecon._matrix.blocks import CellBlock
 from backdecon._matrix.cells import Cells
 
-from .reference import CellSample, Pools, Reference
+from .donors import DonorSums
+from .purified import are_purified, as_purified
+from .reference import COUNTED_SIZES, Pools, Reference
 
-
-@dataclass(frozen=True)
-class _Pooling:
-    """Cells grouped by stratum (half and type) and by donor or state."""
-
-    codes: Ints
-    stratum: Ints
-    member: Ints
-
-    @classmethod
-    def of(cls, strata: Ints, members: Labels) -> "_Pooling":
-        known = (strata >= 0) & (members.codes >= 0)
-        pairs, inverse = np.unique(strata[known] * len(members.names) + members.codes[known], return_inverse=True)
-        codes = np.full(len(strata), -1)
-        codes[known] = inverse
-        return cls(codes, *np.divmod(pairs, len(members.names)))
-
-
-@dataclass(frozen=True)
-class Summary:
-    """Sums over the cells of each type, kept apart for the training and the held-out half."""
-
-    cells: Cells
-    n_types: int
-    strata: Ints
-    """Per cell its type, plus `n_types` if it is held out; -1 if it is unlabelled or empty."""
-    moments: Floats
-    """Strata x genes x (CPM, squared CPM, detections, counts)."""
-    totals: Floats
-    n_detected: Ints
-    pools: dict[str, tuple[_Pooling, Floats]]
-
-    def reference(self, *, training_only: bool = False) -> Reference:
-        """Describe all labelled cells, or the training half."""
-        n_strata = self.n_types if training_only else len(self.moments)
-        used = np.flatnonzero((self.strata >= 0) & (self.strata < n_strata))
-        types = self.strata[used] % self.n_types
-        n_cells = np.bincount(types, minlength=self.n_types)
-        sums = self.moments[:n_strata].reshape(-1, self.n_types, *self.moments.shape[1:]).sum(axis=0)
-        first, second, n_detected, counts = (np.ascontiguousarray(moment) for moment in sums.T)
-
-        def per_type(values: np.ndarray) -> np.ndarray:
-            return np.bincount(types, values[used], self.n_types)
-
-        def sample_cells(per_type: int, rng: np.random.Generator) -> CellSample:
-            drawn = [rng.permutation(used[types == k])[:per_type] for k in range(self.n_types)]
-            rows = np.sort(np.concatenate(drawn))
-            return CellSample(*self.cells.take(rows), self.strata[rows] % self.n_types)
-
-        pools = {name: self._merged(*pool, used) for name, pool in self.pools.items()}
-        return Reference(
-            n_cells=n_cells,
-            mean=first / n_cells,
-            variance=np.maximum(second - first**2 / n_cells, 0) / np.maximum(n_cells - 1, 1),
-            n_detected=n_detected,
-            counts=counts,
-            totals=per_type(self.totals),
-            genes_per_cell=per_type(self.n_detected) / n_cells,
-            cell_size=per_type(self._sizes()) / n_cells,
-            donors=pools.get("donors"),
-            states=pools.get("states"),
-            sample_cells=sample_cells,
-        )
-
-    def _sizes(self) -> np.ndarray:
-        if self.cells.are_counts:
-            return self.totals
-        return self.n_detected if self.cells.total_counts is None else self.cells.total_counts
-
-    def _merged(self, pooling: _Pooling, counts: Floats, used: Ints) -> Pools:
-        """Join the halves of each pool, as far as they are used."""
-        used = used[pooling.codes[used] >= 0]
-        n_cells = np.bincount(pooling.codes[used], minlength=len(counts))
-        totals = np.bincount(pooling.codes[used], self.totals[used], len(counts))
-        filled = np.flatnonzero(n_cells)
-        pairs = np.column_stack([pooling.stratum % self.n_types, pooling.member])[filled]
-        pairs, merged = np.unique(pairs, axis=0, return_inverse=True)
-        join = sparse.csr_array((np.ones(len(filled), int), (merged.ravel(), filled)), (len(pairs), len(counts)))
-        return Pools(
-            counts=(join @ counts).T, totals=join @ totals, n_cells=join @ n_cells, type=pairs[:, 0], member=pairs[:, 1]
-        )
+FEW_CELLS = 5
+POOLED_VALUES = 2**24
+"""The most pools x genes that are held at a time. Further pools get a pass over their own cells alone."""
 
 
 def summarise(
     cells: Cells,
+    genes: pd.Index,
     types: Labels,
     *,
     donors: Labels | None = None,
     states: Labels | None = None,
-    held_out: Bools | None = None,
-) -> Summary:
+    purified: bool | None = None,
+) -> Reference:
     """Sum the cells by type. Unlabelled and empty cells are left out."""
-    n_types = len(types.names)
-    strata = types.codes if held_out is None else np.where(types.codes < 0, -1, types.codes + n_types * held_out)
-    poolings = {name: _Pooling.of(strata, by) for name, by in {"donors": donors, "states": states}.items() if by}
-    fold = partial(_fold, strata, n_types * (1 if held_out is None else 2), list(poolings.values()), cells.n_genes)
-    moments, totals, n_detected, *pooled = cells.reduce(fold, "Summing cells")
-    totals, n_detected = np.concatenate(totals), np.concatenate(n_detected)
+    return summarise_halves(cells, genes, types, None, donors=donors, states=states, purified=purified)[0]
 
+
+def summarise_halves(
+    cells: Cells,
+    genes: pd.Index,
+    types: Labels,
+    held_out: Bools | None,
+    *,
+    donors: Labels | None = None,
+    states: Labels | None = None,
+    purified: bool | None = None,
+) -> list[Reference]:
+    """Describe the cells that are not held out and then, if any are, all cells. One pass serves both."""
+    n_types, n_halves = len(types.names), 1 if held_out is None else 2
+    half = np.zeros(cells.n_cells, int) if held_out is None else held_out.astype(int)
+    state_pools, donor_pools = (_pool_codes(types, members) for members in (states, donors))
+    wave, place = np.divmod(donor_pools, max(1, POOLED_VALUES // (n_halves * cells.n_genes)))
+
+    def by_half(codes: Ints) -> Ints:
+        return np.where(codes < 0, -1, codes * n_halves + half)
+
+    def pools_of(sums: Floats, codes: Ints, members: Labels) -> list[Pools]:
+        sums = sums.reshape(-1, n_halves, cells.n_genes)
+        counts = [sums[:, 0], sums.sum(axis=1)] if n_halves > 1 else [sums[:, 0]]
+        return [_pools(own, np.where(used, codes, -1), totals, types, members) for own, used in zip(counts, uses)]  # noqa: B905
+
+    def n_sums(codes: Ints) -> int:
+        return (codes.max() + 1) * n_halves
+
+    first_wave = np.where(wave == 0, place, -1)
+    groupings = [(by_half(codes), n_sums(codes)) for codes in (state_pools, first_wave)]
+    fold = partial(_fold, (by_half(types.codes), n_types * n_halves), groupings, cells.n_genes)
+    moments, totals, n_detected, state_sums, donor_sums = cells.reduce(fold, "Summing cells")
+    totals, n_detected = np.concatenate(totals), np.concatenate(n_detected)
+    uses = [(types.codes >= 0) & (totals > 0) & (half <= last) for last in range(n_halves)]
+    _check_types(types, uses, totals)
+
+    moments = moments.reshape(n_types, n_halves, cells.n_genes, 4)
+    references = [
+        _describe(cells, genes, types, used, moments[:, : last + 1].sum(axis=1), totals, n_detected)
+        for last, used in enumerate(uses)
+    ]
+    if states is not None:
+        pooled = pools_of(state_sums, state_pools, states)
+        references = [replace(own, states=pools) for own, pools in zip(references, pooled, strict=True)]
+    if donors is not None:
+        running = [DonorSums(n_types, cells.n_genes) for _ in uses]
+        for turn in range(wave.max() + 1):
+            codes, rows = np.where(wave == turn, place, -1), np.flatnonzero(wave == turn)
+            if turn:
+                donor_sums = _sum_groups(cells.rows(rows), by_half(codes)[rows], n_sums(codes))[0]
+            for sums, pools in zip(running, pools_of(donor_sums, codes, donors), strict=True):
+                sums.add(pools)
+        references = [replace(own, donors=sums.statistics()) for own, sums in zip(references, running, strict=True)]
+
+    if are_purified(references[-1]) if purified is None else purified:
+        return [as_purified(reference) for reference in references]
+    if tiny := [name for name, n in zip(types.names, references[-1].n_cells, strict=True) if n < FEW_CELLS]:
+        warn(f"The types {listed(tiny)} have under {FEW_CELLS} cells, so their profiles are noisy. Consider merging.")
+    return references
+
+
+def pool_cells(cells: Cells, types: Labels, members: Labels) -> Pools:
+    """Sum the cells of each type and donor. This holds genes x pools, so it is for few of either."""
+    codes = _pool_codes(types, members)
+    sums, totals = _sum_groups(cells, codes, codes.max() + 1)
+    return _pools(sums, np.where(totals > 0, codes, -1), totals, types, members)
+
+
+def _check_types(types: Labels, uses: list[Bools], totals: Floats) -> None:
     if n_empty := np.count_nonzero(totals == 0):
         logger.info(f"Leaving out {n_empty:,} cells without any counts")
-        strata = np.where(totals == 0, -1, strata)
-    if lost := [name for k, name in enumerate(types.names) if not np.any(strata == k)]:
+    n_cells = np.bincount(types.codes[uses[0]], minlength=len(types.names))
+    if lost := [name for name, n in zip(types.names, n_cells, strict=True) if n == 0]:
         raise ValueError(f"No cell with any counts is left to describe the types {listed(lost)}. Remove empty cells.")
-    pools = dict(zip(poolings, zip(poolings.values(), pooled, strict=True), strict=True))
-    return Summary(cells, n_types, strata, moments, totals, n_detected, pools)
 
 
-def _fold(strata: Ints, n_strata: int, poolings: list[_Pooling], n_genes: int, blocks: Iterable[CellBlock]) -> tuple:
-    moments = np.zeros((n_strata, n_genes, 4))
-    pooled = [np.zeros((len(pooling.member), n_genes)) for pooling in poolings]
+def _describe(
+    cells: Cells, genes: pd.Index, types: Labels, used: Bools, moments: Floats, totals: Floats, n_detected: Ints
+) -> Reference:
+    """Turn types x genes x (CPM, squared CPM, detections, counts) into statistics."""
+    n_cells = np.bincount(types.codes[used], minlength=len(types.names))
+    first, second, detected, counts = (np.ascontiguousarray(moment) for moment in moments.T)
+
+    def per_type(values: np.ndarray) -> np.ndarray:
+        return np.bincount(types.codes[used], values[used], len(types.names))
+
+    sizes, size_source = _sizes(cells, totals, n_detected)
+    return Reference(
+        genes=genes,
+        types=types.names,
+        kind="cells",
+        n_cells=n_cells,
+        mean=first / n_cells,
+        variance=np.maximum(second - first**2 / n_cells, 0) / np.maximum(n_cells - 1, 1),
+        n_detected=detected,
+        counts=counts,
+        totals=per_type(totals),
+        genes_per_cell=per_type(n_detected) / n_cells,
+        are_counts=cells.are_counts,
+        cell_size=per_type(sizes) / n_cells,
+        size_source=size_source,
+        labels=np.where(used, types.codes, -1),
+    )
+
+
+def _sizes(cells: Cells, totals: Floats, n_detected: Ints) -> tuple[np.ndarray, str]:
+    if cells.are_counts:
+        return totals, COUNTED_SIZES
+    if cells.total_counts is not None:
+        return cells.total_counts, "the cells' recorded totals"
+    return n_detected, "a guess from the numbers of detected genes"
+
+
+def _pool_codes(types: Labels, members: Labels | None) -> Ints:
+    """Give each pair of donor and type a code, by donor, since files tend to hold a donor's cells together."""
+    codes = np.full(len(types.codes), -1)
+    if members is not None:
+        known = (types.codes >= 0) & (members.codes >= 0)
+        pairs = members.codes[known].astype(int) * len(types.names) + types.codes[known]
+        codes[known] = np.unique(pairs, return_inverse=True)[1]
+    return codes
+
+
+def _pools(sums: Floats, codes: Ints, totals: Floats, types: Labels, members: Labels) -> Pools:
+    """Describe those rows of pools x genes that any cell belongs to."""
+    rows = np.flatnonzero(codes >= 0)
+    filled, first, inverse, n_cells = np.unique(codes[rows], return_index=True, return_inverse=True, return_counts=True)
+    counts = sums if len(filled) == len(sums) else sums[filled]
+    first = rows[first]
+    return Pools(
+        counts.T, np.bincount(inverse, totals[rows]).astype(float), n_cells, types.codes[first], members.codes[first]
+    )
+
+
+def _sum_groups(cells: Cells, codes: Ints, n_groups: int) -> tuple[Floats, Floats]:
+    """Return groups x genes, and each cell's total."""
+    _, totals, _, sums = cells.reduce(partial(_fold, (codes, 0), [(codes, n_groups)], cells.n_genes), "Summing donors")
+    return sums, np.concatenate(totals)
+
+
+def _fold(
+    strata: tuple[Ints, int], groupings: list[tuple[Ints, int]], n_genes: int, blocks: Iterable[CellBlock]
+) -> tuple:
+    """Sum the moments of strata and the counts of groups. Both are given as a code per cell, and their number."""
+    moments = np.zeros((strata[1], n_genes, 4))
+    pooled = [np.zeros((n_groups, n_genes)) for _, n_groups in groupings]
     totals, n_detected = [], []
     for block in blocks:
         arrays = block.counts.data, block.counts.indices, block.counts.indptr
-        _add_moments(moments, strata[block.rows], block.totals, *arrays)
-        for sums, pooling in zip(pooled, poolings, strict=True):
-            _add_counts(sums, pooling.codes[block.rows], *arrays)
+        _add_moments(moments, strata[0][block.rows], block.totals, *arrays)
+        for sums, (codes, n_groups) in zip(pooled, groupings, strict=True):
+            if n_groups:
+                _add_counts(sums, codes[block.rows], *arrays)
         totals.append(block.totals)
         n_detected.append(block.n_detected)
     return moments, totals, n_detected, *pooled

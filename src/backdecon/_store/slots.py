@@ -3,7 +3,6 @@
 Each object keeps a ledger in ``uns["backdecon"]`` of the slots that each key wrote.
 """
 
-import json
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
@@ -13,10 +12,25 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
+from backdecon._core.messages import listed
+
 LEDGER = "backdecon"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+ROWS = "backdecon"
+"""The table in the bulk's ``.obsm`` that tells, for each row, its sample and the call behind each key."""
+PER_SAMPLE = ("proportions", "lower", "upper")
+"""Every name that a result's arrays can have in ``.obsm``, before its key."""
 
 Container: TypeAlias = AnnData | MuData
+
+
+def modality(mdata: MuData, name: str, argument: str) -> AnnData:
+    """Return a modality, for the argument of that name."""
+    if not isinstance(mdata, MuData):
+        raise TypeError(f"Expected a MuData, found {type(mdata).__name__}. Make one with `bd.pp.combine(adata, bulk)`.")
+    if name not in mdata.mod:
+        raise KeyError(f"The MuData has no modality {name!r}, only {listed(mdata.mod)}. Name one with `{argument}=`.")
+    return mdata.mod[name]
 
 
 def check_name(key: str) -> None:
@@ -32,7 +46,7 @@ def check_writable(key: str, container: Container, slots: Iterable[str]) -> None
             "Results cannot be stored in a view of a MuData or of a backed AnnData. "
             "Select on the AnnData objects and pass those to `bd.pp.combine`."
         )
-    own = set(ledger(container).get("slots", {}).get(key, ()))
+    own = _own_slots(key, container)
     for slot in slots:
         attribute, name = slot.split("/")
         if slot not in own and name in getattr(container, attribute):
@@ -48,7 +62,8 @@ def write(key: str, container: Container, slots: Mapping[str, Any], record: Mapp
     written, records = dict(current.get("slots", {})), dict(current.get("records", {}))
     if not slots and record is None and key not in (*written, *records):
         return
-    stale = set(written.pop(key, ())) - set(slots)
+    stale = _own_slots(key, container) - set(slots)
+    written.pop(key, None)
     records.pop(key, None)
     if slots:
         written[key] = np.array(list(slots), dtype=object)
@@ -63,6 +78,14 @@ def write(key: str, container: Container, slots: Mapping[str, Any], record: Mapp
     for slot, value in slots.items():
         attribute, name = slot.split("/")
         getattr(container, attribute)[name] = value
+
+
+def _own_slots(key: str, container: Container) -> set[str]:
+    written = ledger(container).get("slots", {})
+    if key in written or not isinstance(container, AnnData) or key not in container.obsm.get(ROWS, ()):
+        return set(written.get(key, ()))
+    # Joining AnnData objects drops the ledger, but keeps the results and the mark in each row.
+    return {f"obsm/{name}_{key}" for name in PER_SAMPLE} | {f"varm/signature_{key}"}
 
 
 def ledger(container: Container) -> Mapping[str, Any]:
@@ -89,23 +112,3 @@ def storable_frame(values: np.ndarray, index: pd.Index, types: Iterable[str]) ->
             column = f"type {column}"
         columns.append(column)
     return pd.DataFrame(values, index=index, columns=columns)
-
-
-def storable_parameters(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Keep the arguments of a call: scalars as they are, and a short description of anything else."""
-    return {
-        name: value if isinstance(value, str | int | float) else describe(value)
-        for name, value in parameters.items()
-        if value is not None
-    }
-
-
-def describe(value: object) -> str:
-    """Describe an argument in a line."""
-    return json.dumps(value, default=_plain, skipkeys=True, ensure_ascii=False)[:500]
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, pd.DataFrame):
-        return f"table of {value.shape[0]} x {value.shape[1]}"
-    return value.tolist() if hasattr(value, "tolist") else getattr(value, "__name__", type(value).__name__)

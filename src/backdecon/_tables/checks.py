@@ -1,4 +1,4 @@
-"""Check tables that come from the user: fractions, and patterns of up and down."""
+"""Check tables that come from the user: fractions, signatures, and patterns of up and down."""
 
 import numpy as np
 import pandas as pd
@@ -7,6 +7,7 @@ from backdecon._core.messages import listed
 
 from .labels import as_text
 
+MAX_TYPES = 250
 SOLVER_SLACK = 1e-6
 LEVELS = {"up": 1, "+": 1, "+1": 1, "1": 1, "neutral": 0, "0": 0, "down": -1, "-": -1, "-1": -1}
 
@@ -37,6 +38,26 @@ def aligned_fractions(table: pd.DataFrame, samples: pd.Index, types: list[str] |
         raise ValueError(f"{what} is negative, missing or all zero for the samples {listed(samples[~is_valid])}.")
     values = np.maximum(values, 0)
     return pd.DataFrame(values / values.sum(axis=1, keepdims=True), samples, table.columns)
+
+
+def checked_signature(signature: pd.DataFrame) -> pd.DataFrame:
+    """Refuse what is not a linear table of genes x types."""
+    if not isinstance(signature, pd.DataFrame):
+        raise TypeError(f"`signature` must be a DataFrame of genes x types, found {type(signature).__name__}.")
+    if text := [name for name, dtype in signature.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]:
+        raise ValueError(f"The signature's columns {listed(text)} are not numbers. Put the genes in its index.")
+    if not 2 <= signature.shape[1] <= MAX_TYPES or not signature.columns.astype(str).is_unique:
+        raise ValueError(
+            f"The signature needs from 2 to {MAX_TYPES} distinct types as columns, and genes as rows. "
+            f"Its columns are {listed(signature.columns)}."
+        )
+    values = signature.to_numpy(float)
+    if (faulty := ~(np.isfinite(values) & (values >= 0)).all(axis=1)).any():
+        raise ValueError(
+            f"The signature has negative, missing or infinite values for {listed(signature.index[faulty])}. "
+            "Give linear mean expression, and remove genes that were not measured."
+        )
+    return signature
 
 
 def pattern_levels(table: pd.DataFrame, what: str) -> pd.DataFrame:

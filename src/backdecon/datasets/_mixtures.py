@@ -12,8 +12,10 @@ from scipy import sparse
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed
 from backdecon._core.types import MILLION, Bools, Floats, Ints, Labels, Seed
-from backdecon._inputs.inputs import read_all_cells, read_types
+from backdecon._inputs.cell_labels import read_types
+from backdecon._inputs.inputs import read_all_cells
 from backdecon._reference.markers import select_markers
+from backdecon._reference.sampling import sample_cells
 from backdecon._reference.sums import summarise
 from backdecon._store.slots import storable_frame
 from backdecon._tables.checks import aligned_fractions
@@ -87,23 +89,23 @@ def mixtures(
     subtypes = aligned_fractions(subtypes, subtypes.index.map(as_text), labels.names, "`subtypes`")
     cells, var = read_all_cells(adata, layer)
     cells.require_counts("Mixing")
-    summary = summarise(cells, labels)
-    reference = summary.reference()
+    reference = summarise(cells, var.index, labels, purified=False)
+    assert reference.labels is not None
 
     sample_subtype = np.repeat(np.arange(len(subtypes)), n_samples)
     means = subtypes.to_numpy()
     shares = np.concatenate([rng.dirichlet(eta * mean, n_samples) for mean in means])
     drawn = np.diff(np.rint(shares.cumsum(axis=1) * n_cells).astype(int), prepend=0)
-    counts = mix(*reference.sample_cells(POOL_PER_TYPE, rng)[::2], drawn, rng)
+    counts = mix(*sample_cells(cells, reference.labels, POOL_PER_TYPE, rng)[::2], drawn, rng)
     if delta > 0:
-        markers = select_markers(reference, labels.names, np.ones(len(var), bool))
+        markers = select_markers(reference, np.ones(len(var), bool))
         is_minor = (means < means.max(axis=1, keepdims=True))[:, [labels.names.index(name) for name in markers.names]]
         _add_noise(counts, markers.genes, is_minor[sample_subtype][:, markers.codes], delta, rng)
 
     samples = pd.Index([f"mixture {j + 1}" for j in range(len(counts))])
     obs = pd.DataFrame({"subtype": pd.Categorical.from_codes(sample_subtype, subtypes.index)}, index=samples)
     bulk = AnnData(counts, obs=obs, var=var[[]], obsm={"truth": storable_frame(drawn / n_cells, samples, labels.names)})
-    rows, cell_subtype = _deal_cells(summary.strata, means, rng)
+    rows, cell_subtype = _deal_cells(reference.labels, means, rng)
     sc = AnnData(sparse.csr_matrix(cells.take(rows)[0]), obs=adata.obs.iloc[rows].copy(), var=var.copy())
     sc.obs[groupby] = pd.Categorical.from_codes(labels.codes[rows], labels.names)
     sc.obs["subtype"] = pd.Categorical.from_codes(cell_subtype, subtypes.index)

@@ -11,7 +11,8 @@ from scipy import sparse
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed
 from backdecon._core.types import Bools, Ints, Labels, Seed
-from backdecon._inputs.inputs import read_all_cells, read_types
+from backdecon._inputs.cell_labels import read_types
+from backdecon._inputs.inputs import read_all_cells
 from backdecon._store.slots import storable_frame
 from backdecon._tables.labels import as_text, read_labels
 from backdecon.pp import combine

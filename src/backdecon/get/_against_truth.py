@@ -5,13 +5,12 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.fractions import normalised
-from backdecon._inputs.inputs import modality
-from backdecon._store.results import find_record, load_samples_table, stored_keys
+from backdecon._store.reading import find_result, result_keys
+from backdecon._store.slots import modality
 from backdecon._tables.checks import aligned_fractions
 from backdecon._validation.measured import TypeMap, read_measured
 
@@ -57,9 +56,9 @@ def against_truth(
     """
     bulk = modality(mdata, bulk_mod, "bulk_mod")
     tables = []
-    for name, result in _named(bulk, results).items():
+    for name, result in _named(mdata, results, bulk_mod).items():
         what = f"The result {name!r}"
-        estimate = load_samples_table(bulk, result) if isinstance(result, str) else result
+        estimate = find_result(mdata, result, bulk_mod).table() if isinstance(result, str) else result
         estimate = aligned_fractions(estimate, bulk.obs_names, None, what)
         known, rows, membership = read_measured(bulk, truth, list(estimate.columns), type_map, "truth")
         # An estimate that gives none of the known types anything has said nothing of them, and counts as equal shares.
@@ -70,10 +69,11 @@ def against_truth(
     return pd.concat(tables, ignore_index=True)
 
 
-def _named(bulk: AnnData, results: Results) -> Mapping[str, str | pd.DataFrame]:
+def _named(mdata: MuData, results: Results, bulk_mod: str) -> Mapping[str, str | pd.DataFrame]:
     if isinstance(results, pd.DataFrame):
         raise TypeError("Give a table of fractions a name: `results={'name': table}`.")
     if isinstance(results, Mapping) and results:
         return results
-    keys = [results] if isinstance(results, str) else results or stored_keys(bulk) or [find_record(bulk, None)[0]]
+    keys = [results] if isinstance(results, str) else results or result_keys(mdata, bulk_mod)
+    keys = keys or [find_result(mdata, None, bulk_mod).key]  # this says what to run
     return {key: key for key in keys}

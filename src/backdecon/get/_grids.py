@@ -5,7 +5,7 @@ from typing import Literal
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.storage import find_comparison, unpack
+from backdecon._backward.storage import find_comparison, read_comparison
 from backdecon._core.docs import documented
 
 
@@ -69,7 +69,7 @@ def grid(
     >>> bd.get.grid(mdata).shape
     (3, 4)
     """
-    comparison = unpack(find_comparison(mdata, key))
+    comparison = read_comparison(mdata, key)
     if value == "zeros":
         return comparison.zero_grid.copy()
     if value not in ("mean_rank", "level") or comparison.grid.empty:

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.comparison import BASELINE, Candidate, Comparison
 from backdecon._backward.ranking import scored_composition
-from backdecon._backward.storage import find_comparison, scores_of, unpack
+from backdecon._backward.storage import find_comparison, read_comparison, scores_of
 from backdecon._core.docs import documented
-from backdecon._core.messages import listed
+from backdecon._core.types import BASELINE
 
 
 class Model(NamedTuple):
@@ -100,19 +99,21 @@ def model(mdata: MuData, key: str | None = None, *, model: str | None = None) ->
     >>> bd.get.model(mdata).composition.shape
     (16, 5)
     """
-    comparison = unpack(find_comparison(mdata, key))
-    candidate, design, markers = find_candidate(comparison, model), comparison.design, comparison.markers
+    comparison = read_comparison(mdata, key)
+    candidate, split, markers = comparison.candidate(model), comparison.split, comparison.markers
     rows = pd.MultiIndex.from_product(
-        [list(markers.cat.categories), candidate.types], names=["gene_group", "cell_type"]
+        [list(markers.cat.categories), candidate.expression.types], names=["gene_group", "cell_type"]
     )
     return Model(
         name=candidate.model,
-        signature=pd.DataFrame(candidate.signature, markers.index, candidate.types, copy=True),
+        signature=pd.DataFrame(candidate.expression.signature, markers.index, candidate.expression.types, copy=True),
         gene_groups=markers.copy(),
-        composition=pd.DataFrame(scored_composition(comparison, candidate), design.subtypes.names, candidate.types),
+        composition=pd.DataFrame(
+            scored_composition(comparison, candidate), split.subtypes.names, candidate.expression.types
+        ),
         tables={
             name: pd.DataFrame(table.reshape(len(rows), -1), rows, range(1, table.shape[2] + 1), copy=True)
-            for name, table in candidate.tables.items()
+            for name, table in candidate.expression.tables.items()
         },
     )
 
@@ -139,23 +140,12 @@ def assignments(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     >>> list(bd.get.assignments(mdata))[:3]
     ['subtype', 'label', 'lsfit (reference)']
     """
-    comparison = unpack(find_comparison(mdata, key))
-    design, ranking = comparison.design, comparison.ranking
-    known = {"subtype": design.subtypes, "label": design.types}
-    columns = {name: pd.Categorical.from_codes(by.codes[design.held_out], by.names) for name, by in known.items() if by}
-    types = {candidate.model: candidate.types for candidate in comparison.candidates}
+    comparison = read_comparison(mdata, key)
+    split, ranking = comparison.split, comparison.ranking
+    known = {"subtype": split.subtypes, "label": split.types}
+    columns = {name: pd.Categorical.from_codes(by.codes[split.held_out], by.names) for name, by in known.items() if by}
+    types = {candidate.model: candidate.expression.types for candidate in comparison.candidates}
     for row, codes in zip(ranking.scores.itertuples(), ranking.assignments.T, strict=True):
         if row.method != BASELINE:
             columns[f"{row.model} ({row.table})"] = pd.Categorical.from_codes(codes.astype(int), types[row.model])
-    return pd.DataFrame(columns, index=design.held_out.nonzero()[0])
-
-
-def find_candidate(comparison: Comparison, name: str | None) -> Candidate:
-    """Look a candidate up. Without a name, take the reported model, or else the best."""
-    if name is None and comparison.reported is not None:
-        return comparison.reported
-    candidates = {candidate.model: candidate for candidate in comparison.candidates}
-    name = comparison.ranking.best["model"] if name is None else name
-    if name not in candidates:
-        raise KeyError(f"The comparison has no model {name!r}. Its models are {listed(candidates, 40)}.")
-    return candidates[name]
+    return pd.DataFrame(columns, index=split.held_out.nonzero()[0])

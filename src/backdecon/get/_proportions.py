@@ -1,22 +1,19 @@
 """Fractions per sample, and the profiles that go with them."""
 
-from dataclasses import replace
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._backward.comparison import ENSEMBLE, Candidate, Comparison
-from backdecon._backward.storage import find_comparison, unpack
+from backdecon._backward.reopen import model_fractions
+from backdecon._backward.storage import find_comparison, read_comparison, record_of
 from backdecon._core.docs import documented
-from backdecon._inputs.inputs import modality
-from backdecon._store.results import load_samples_table, load_signature
-from backdecon._store.slots import ledger
+from backdecon._reference.saved import is_saved_reference, types_column
+from backdecon._store.reading import find_result, result_keys, stored_results
+from backdecon._store.record import arguments_of
+from backdecon._store.slots import ledger, modality
 from backdecon._tables.colours import stored_colours
-
-from ._model import find_candidate
 
 
 @documented
@@ -59,14 +56,8 @@ def proportions(
             f"`bound` must be 'lower' or 'upper', and a comparison's candidates have none; found {bound!r}."
         )
     if model is None:
-        return load_samples_table(bulk, key, bound or "proportions")
-    comparison = unpack(find_comparison(mdata, key))
-    candidate = _ensemble(comparison) if model == ENSEMBLE else find_candidate(comparison, model)
-    if not bulk.obs_names.isin(comparison.samples).all():
-        raise KeyError("The bulk has samples that the comparison has not seen. Run `bd.tl.backward` again.")
-    fractions = pd.DataFrame(candidate.fractions, comparison.samples, candidate.types, copy=True).loc[bulk.obs_names]
-    fractions.attrs = {"fraction": candidate.fraction}
-    return fractions
+        return find_result(mdata, key, bulk_mod).table(bound or "proportions")
+    return model_fractions(read_comparison(mdata, key), model, bulk)
 
 
 @documented
@@ -118,7 +109,8 @@ def signature(mdata: MuData, key: str | None = None, *, bulk_mod: str = "bulk") 
 
     Returns
     -------
-    The genes that the method used, as the bulk names them, x types.
+    The genes that the method used, as the bulk names them, x types. With the key ``"signature"``, or while there is
+    no result, the profiles from :func:`backdecon.tl.signature`.
 
     Examples
     --------
@@ -128,18 +120,25 @@ def signature(mdata: MuData, key: str | None = None, *, bulk_mod: str = "bulk") 
     >>> bd.get.signature(mdata).loc["MS4A1"].idxmax()
     'B'
     """
-    return load_signature(modality(mdata, bulk_mod, "bulk_mod"), key)
+    keys = result_keys(mdata, bulk_mod)
+    if (key == "signature" and key not in keys) or (key is None and not keys):
+        for adata in mdata.mod.values():
+            if (record := ledger(adata).get("records", {}).get("_signature")) and "signature" in adata.varm:
+                return adata.varm["signature"].set_axis(list(record["types"]), axis=1).copy()
+    return find_result(mdata, key, bulk_mod).signature()
 
 
 @documented
-def colors(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bulk_mod: str = "bulk") -> dict[str, str]:
+def colors(
+    mdata: MuData, key: str | None = None, *, sc_mod: str | None = None, bulk_mod: str = "bulk"
+) -> dict[str, str]:
     """Return the colours that scanpy has stored for a result's cell types, so that a type has one colour everywhere.
 
     Parameters
     ----------
     %(mdata)s
     %(key)s
-    %(modalities)s
+    %(recorded_modalities)s
 
     Returns
     -------
@@ -154,22 +153,11 @@ def colors(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bulk_mo
     >>> bd.get.colors(mdata)["B"]
     'red'
     """
-    records = ledger(modality(mdata, bulk_mod, "bulk_mod")).get("records", {})
-    results = sorted((name for name in records if "parameters" in records[name]), key=lambda name: records[name]["run"])
-    key = results[-1] if key is None and results else key
-    if sc_mod not in mdata.mod or key is None:
+    results = stored_results(mdata, bulk_mod)
+    if (key := next(reversed(results), None) if key is None else key) is None:
         return {}
-    parameters = (records[key] if key in results else find_comparison(mdata, key))["parameters"]
-    return stored_colours(mdata.mod[sc_mod], f"{key}_type") | stored_colours(
-        mdata.mod[sc_mod], parameters.get("groupby")
-    )
-
-
-def _ensemble(comparison: Comparison) -> Candidate:
-    """Average the members, taking the reported one as it was refitted on all cells."""
-    weights = comparison.ranking.scores.query("weight > 0").set_index("model")["weight"]
-    refitted = {} if comparison.reported is None else {comparison.reported.model: comparison.reported}
-    members = [refitted.get(model) or find_candidate(comparison, model) for model in weights.index]
-    answers = np.ma.masked_invalid([member.fractions for member in members])
-    fractions = np.ma.filled(np.ma.average(answers, axis=0, weights=weights.to_numpy()), np.nan)
-    return replace(members[weights.argmax()], fractions=fractions)
+    arguments = arguments_of(results[key].record if key in results else record_of(find_comparison(mdata, key)))
+    if (sc := mdata.mod.get(sc_mod or arguments.get("sc_mod", "sc"))) is None:
+        return {}
+    groupby = arguments.get("groupby") or (types_column(sc) if is_saved_reference(sc) else None)
+    return stored_colours(sc, f"{key}_type") | stored_colours(sc, groupby)

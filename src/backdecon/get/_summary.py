@@ -1,12 +1,10 @@
 """A comparison in plain words."""
 
-import numpy as np
 from mudata import MuData
 
-from backdecon._backward.comparison import BASELINE, Comparison
-from backdecon._backward.storage import find_comparison, unpack
+from backdecon._backward.storage import read_comparison
+from backdecon._backward.verdict import describe
 from backdecon._core.docs import documented
-from backdecon._core.result import FRACTION_NAMES
 
 
 @documented
@@ -30,56 +28,4 @@ def summary(mdata: MuData, key: str | None = None) -> str:
     >>> bd.get.summary(mdata).splitlines()[0]
     'lsfit explains the cells best, and clearly better than the baselines.'
     """
-    return describe(unpack(find_comparison(mdata, key)))
-
-
-def describe(comparison: Comparison) -> str:
-    """Write the summary."""
-    lines = _verdict(comparison) if comparison.ranking.can_rank else _no_verdict(comparison)
-    if (reported := comparison.reported) is not None:
-        lines.append(f"Reported: the {FRACTION_NAMES[reported.fraction]} of {reported.model}.")
-    design, best = comparison.design, comparison.ranking.best
-    typed = f" The best model types {best['accuracy']:.0%} of them as labelled." if "accuracy" in best else ""
-    lines.append(
-        f"Scored on {np.count_nonzero(design.held_out):,} cells of {len(design.subtypes.names)} subtype(s) and "
-        f"{len(comparison.markers):,} markers, with zeros={comparison.zeros!r}.{typed}"
-    )
-    if comparison.ranking.resampled == "donors":
-        lines.append("The intervals cover the sampling of donors and of bulk samples.")
-    else:
-        reason = "no donors were given" if design.donors is None else "a subtype has fewer than three scored donors"
-        lines.append(
-            f"The intervals cover the sampling of cells only, and of bulk samples, but not of donors: {reason}."
-        )
-    if comparison.left_out:
-        lines.append(f"Left out: {'; '.join(f'{model} ({reason})' for model, reason in comparison.left_out.items())}.")
-    return "\n".join(lines)
-
-
-def _verdict(comparison: Comparison) -> list[str]:
-    scores, best = comparison.ranking.scores, comparison.ranking.best
-    margin = "and clearly better than" if comparison.ranking.is_clear else "but only within chance of"
-    lines = [f"{best['model']} explains the cells best, {margin} the baselines."]
-    rivals = scores[
-        (scores["table"] == best["table"]) & (scores["method"] != BASELINE) & (scores["model"] != best["model"])
-    ]
-    if tied := list(rivals["model"][rivals["tied_with_best"]]):
-        lines.append(f"These cannot be told from it: {', '.join(tied)}. Trust the findings that hold for all of them.")
-    elif len(rivals):
-        lines.append(f"It is clearly better than the next, {rivals['model'].iloc[0]}.")
-    if order := [name for name in dict.fromkeys(scores["hypothesis"][scores["method"] != BASELINE]) if name]:
-        lines.append(f"The hypotheses, best first: {', '.join(order)}.")
-    return lines
-
-
-def _no_verdict(comparison: Comparison) -> list[str]:
-    if comparison.design.types is None:
-        return [
-            "These data cannot rank the methods or hypotheses: none clearly beats the baselines, so none wins.",
-            "The gene groups may not vary among these cells, or the cells may not resemble the bulks of their subtype.",
-        ]
-    if len(comparison.design.subtypes.names) == 1:
-        reason = "With a single subtype none can: ranking needs subtypes that differ in composition."
-    else:
-        reason = "The subtypes may differ less than the methods err, or the cells may not be a fair sample of them."
-    return ["These data cannot rank the methods: none beats one composition for all samples.", reason]
+    return describe(read_comparison(mdata, key))

@@ -27,7 +27,7 @@ def assignments(
     *,
     model: str | None = None,
     table: str | None = None,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     palette: Palette = None,
     ax: Axes | None = None,
@@ -46,7 +46,7 @@ def assignments(
         One candidate of the comparison. By default the best.
     table
         ``"reference"`` or ``"signature"``. By default the one that ranks the model first.
-    %(modalities)s
+    %(recorded_modalities)s
     %(palette)s
     %(axes)s
 

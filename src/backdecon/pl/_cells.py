@@ -10,9 +10,10 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
+from backdecon._backward.reopen import marker_ranks, reopen_cells
+from backdecon._backward.storage import comparison_key, read_comparison
 from backdecon._core.docs import documented
 from backdecon._core.types import Ints
-from backdecon.get._cells import marker_ranks
 
 from ._comparison import comparison_colours, scored_rows
 from ._figure import LEGEND_ROWS, Palette, Save, finish, legend_width, literal, side_legend, text_width
@@ -35,7 +36,7 @@ def cells(
     models: str | Sequence[str] | None = None,
     table: str | None = None,
     n_cells: int = 1000,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     palette: Palette = None,
     ax: Panels = None,
@@ -57,7 +58,7 @@ def cells(
         ``"reference"`` or ``"signature"``. By default the one that ranks each model first.
     n_cells
         About so many cells are drawn, spread evenly over the sorted ones.
-    %(modalities)s
+    %(recorded_modalities)s
     %(palette)s
     %(panels)s
 
@@ -83,9 +84,11 @@ def cells(
     tracks = _tracks(assigned, get.scores(mdata, key), models, table)
     chosen = _spread(assigned["subtype"], list(tracks.values()), n_cells)
     positions = assigned.index[chosen]
-    ranks, markers = marker_ranks(mdata, key, np.sort(positions), sc_mod, bulk_mod)
+    comparison = read_comparison(mdata, key)
+    inputs, markers = reopen_cells(mdata, comparison_key(mdata, key), comparison, sc_mod, bulk_mod)
+    ranks = marker_ranks(inputs, markers, np.sort(positions))
     subtypes = assigned["subtype"].iloc[chosen].cat.remove_unused_categories().cat
-    groups = markers.cat
+    groups = comparison.markers.cat
     types = list(dict.fromkeys(name for track in tracks.values() for name in track.cat.categories))
     colour = comparison_colours(mdata, key, types, palette, sc_mod, bulk_mod)
 

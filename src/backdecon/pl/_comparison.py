@@ -4,14 +4,14 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._backward.comparison import BASELINE
-from backdecon.get._samples import comparison_key
+from backdecon._backward.storage import comparison_key
+from backdecon._core.types import BASELINE
 
 from ._figure import Palette, check_choice, colours
 
 
 def comparison_colours(
-    mdata: MuData, key: str | None, types: list[str], palette: Palette, sc_mod: str, bulk_mod: str
+    mdata: MuData, key: str | None, types: list[str], palette: Palette, sc_mod: str | None, bulk_mod: str
 ) -> dict[str, str]:
     """Give each type the colour that it has in the comparison's other plots."""
     stored = get.colors(mdata, comparison_key(mdata, key), sc_mod=sc_mod, bulk_mod=bulk_mod)

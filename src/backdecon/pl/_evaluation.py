@@ -10,8 +10,7 @@ from mudata import MuData
 
 from backdecon import get
 from backdecon._core.docs import documented
-from backdecon._inputs.inputs import modality
-from backdecon._store.results import find_record
+from backdecon._store.reading import find_result
 from backdecon._validation.measured import TypeMap
 from backdecon._validation.scores import result_scores, type_scores
 
@@ -31,7 +30,7 @@ def evaluation(
     *,
     key: str | pd.DataFrame | None = None,
     type_map: TypeMap | None = None,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     palette: Palette = None,
     ax: Axes | None = None,
@@ -47,7 +46,7 @@ def evaluation(
         As in :func:`backdecon.get.against_truth`.
     key
         The key of a stored result, by default the latest, or a table of samples x types.
-    %(modalities)s
+    %(recorded_modalities)s
     %(palette)s
     %(axes)s
 
@@ -66,7 +65,7 @@ def evaluation(
     if isinstance(key, pd.DataFrame):
         name, stored = "Given table", {}
     else:
-        name = key = find_record(modality(mdata, bulk_mod, "bulk_mod"), key)[0]
+        name = key = find_result(mdata, key, bulk_mod).key
         stored = get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod)
     pairs = get.against_truth(mdata, truth, results={name: key}, type_map=type_map, bulk_mod=bulk_mod)
     by_type = type_scores(pairs)

@@ -28,7 +28,7 @@ def composition(
     key: str | None = None,
     *,
     model: str | None = None,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     palette: Palette = None,
     ax: Axes | None = None,
@@ -43,7 +43,7 @@ def composition(
     %(key)s
     model
         One candidate of the comparison. By default the reported model; without one, the best.
-    %(modalities)s
+    %(recorded_modalities)s
     %(palette)s
     %(axes)s
 
@@ -77,7 +77,7 @@ def tables(
     *,
     model: str | None = None,
     table: str | None = None,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     palette: Palette = None,
     ax: Axes | None = None,
@@ -96,7 +96,7 @@ def tables(
         One candidate of the comparison. By default the reported model; without one, the best.
     table
         ``"reference"`` or ``"signature"``. By default the first that the model has.
-    %(modalities)s
+    %(recorded_modalities)s
     %(palette)s
     %(axes)s
 

@@ -11,7 +11,6 @@ from mudata import MuData
 from backdecon import get
 from backdecon._core.docs import documented
 from backdecon._core.types import Ints, Labels
-from backdecon.get._samples import result_title, sample_groups
 
 from ._box import MOST_BOXES, box
 from ._figure import (
@@ -37,6 +36,7 @@ from ._layout import (
     wrapped,
     wrapped_panels,
 )
+from ._samples import result_title, sample_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,7 +63,7 @@ def proportions(
     groupby: str | None = None,
     model: str | None = None,
     kind: Literal["bars", "boxes", "intervals"] = "bars",
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     palette: Palette = None,
     ax: Panels = None,
@@ -85,7 +85,7 @@ def proportions(
         their group's most abundant type. ``"boxes"`` has a panel per type with a box per group; without `groupby`, one
         panel with a box per type. ``"intervals"`` has a panel per type with each sample's 90% interval, for methods
         that give one.
-    %(modalities)s
+    %(recorded_modalities)s
     %(palette)s
     %(panels)s
 

@@ -10,8 +10,8 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._backward.comparison import BASELINE
 from backdecon._core.docs import documented
+from backdecon._core.types import BASELINE
 
 from ._figure import INCHES_PER_CHARACTER, Palette, Save, check_choice, colours, finish, literal, text_width
 from ._layout import INCHES_PER_NAME, Panels, panels

@@ -10,11 +10,11 @@ from mudata import MuData
 
 from backdecon import get
 from backdecon._core.docs import documented
-from backdecon.get._samples import result_title
 
 from ._figure import Palette, Save, axes, colours, finish, literal, text_width
 from ._heatmap import COLOUR_BAR_INCHES, colour_bar, swatches
 from ._layout import INCHES_PER_NAME, Runs, inches_below
+from ._samples import result_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,7 +32,7 @@ def signature(
     model: str | None = None,
     n_genes: int | None = 10,
     cmap: str = "Reds",
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     palette: Palette = None,
     ax: Axes | None = None,
@@ -52,7 +52,7 @@ def signature(
         The most genes of each group to draw, those that stand out most first. `None` draws all.
     cmap
         The name of a colour map.
-    %(modalities)s
+    %(recorded_modalities)s
     %(palette)s
     %(axes)s
 

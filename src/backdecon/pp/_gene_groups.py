@@ -7,18 +7,13 @@ import numpy as np
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._backward.gene_grouping import by_subtype, cluster, extend, raised_with_their_set, standardised
+from backdecon._backward.bulk_groups import MIN_DETECTED, N_GENES, default_groups, groups_from_seeds, groups_from_sets
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
-from backdecon._core.types import Bools, Floats, GeneGroups, Labels, Seed
-from backdecon._genes.matching import match_genes
+from backdecon._core.types import Floats, Seed
 from backdecon._inputs.gene_groups import COLUMN, Markers, check_storable, given_groups, groups_of_names, store_groups
-from backdecon._inputs.inputs import Inputs, read_inputs
-from backdecon._matrix.bulk import read_bulk_units
+from backdecon._inputs.inputs import read_inputs
 from backdecon._tables.subtypes import SubtypeKey, read_subtypes
-
-N_GENES = 200
-MIN_DETECTED = 0.1
 
 
 @documented
@@ -87,13 +82,7 @@ def gene_groups(
     seed = int(np.random.default_rng(rng).integers(2**32))
 
     if seeds is not None:
-        known = groups_of_names(inputs, {"seeds": seeds}).genes
-        if len(known) <= (n_groups or 2):
-            raise ValueError(f"Only the seeds {listed(inputs.genes[known])} are in both data sets: too few to cluster.")
-        expression = [_expression(inputs), *(_other_cohort(mdata, inputs, cohort) for cohort in cohorts)]
-        codes = cluster(expression[0][known], n_groups, seed)
-        genes, grouped = extend(expression, known, codes, _detected(inputs, min_detected), n_genes)
-        groups = _filled(genes, grouped, _numbered(codes.max() + 1))
+        groups = groups_from_seeds(mdata, inputs, seeds, cohorts, seed, n_groups, n_genes, min_detected)
     else:
         subtypes = read_subtypes(inputs.bulk, subtype_key, "bulk")
         if len(subtypes.names) < 2:
@@ -101,7 +90,7 @@ def gene_groups(
         if gene_sets is None:
             groups = default_groups(inputs, subtypes, seed, n_groups, n_genes, min_detected)
         else:
-            groups = _from_sets(inputs, subtypes, groups_of_names(inputs, gene_sets), min_detected)
+            groups = groups_from_sets(inputs, subtypes, groups_of_names(inputs, gene_sets), min_detected)
 
     store_groups(inputs.bulk, inputs.match.bulk_columns, groups, {"n_genes": n_genes, "min_detected": min_detected})
     sizes = ", ".join(f"{name}: {size}" for name, size in zip(groups.names, groups.sizes, strict=True))
@@ -156,68 +145,5 @@ def filter_cells(
     return filtered
 
 
-def default_groups(
-    inputs: Inputs,
-    subtypes: Labels,
-    seed: int,
-    n_groups: int | None = None,
-    n_genes: int = N_GENES,
-    min_detected: float = MIN_DETECTED,
-) -> GeneGroups:
-    """Cluster the genes that differ most between the subtypes."""
-    known = subtypes.codes >= 0
-    eligible = _detected(inputs, min_detected)
-    genes, shapes = by_subtype(_expression(inputs, known), subtypes.codes[known], eligible, n_genes)
-    if len(genes) <= (n_groups or 2):
-        raise ValueError(
-            f"Only {len(genes)} of the {np.count_nonzero(eligible):,} genes detected in {min_detected:.0%} of cells "
-            "differ significantly between the bulk's subtypes. Give gene groups of your own as `markers`."
-        )
-    codes = cluster(shapes, n_groups, seed)
-    return GeneGroups.of(genes, codes, _numbered(codes.max() + 1))
-
-
-def _from_sets(inputs: Inputs, subtypes: Labels, sets: GeneGroups, min_detected: float) -> GeneGroups:
-    known = subtypes.codes >= 0
-    expression = standardised(inputs.units["tpm"].per_million(sets.genes)[:, known])
-    kept = _detected(inputs, min_detected)[sets.genes]
-    for code in range(len(sets.names)):
-        kept[sets.codes == code] &= raised_with_their_set(expression[sets.codes == code], subtypes.codes[known])
-    # Genes that several sets list form a group that the user did not ask for, and that may well be empty.
-    required = [name for name in sets.names if " & " not in name]
-    return _filled(sets.genes[kept], sets.codes[kept], sets.names, required)
-
-
-def _filled(genes: np.ndarray, codes: np.ndarray, names: list[str], required: list[str] | None = None) -> GeneGroups:
-    groups = GeneGroups.of(genes, codes, names)
-    if empty := [name for name in required or names if name not in groups.names]:
-        raise ValueError(
-            f"No gene of the groups {listed(empty)} passes the filters. Lower `min_detected`, or use fewer groups."
-        )
-    return groups
-
-
-def _expression(inputs: Inputs, samples: Bools | slice = slice(None)) -> Floats:
-    return standardised(inputs.units["tpm"].per_million(np.arange(len(inputs.genes)))[:, samples])
-
-
-def _other_cohort(mdata: MuData, inputs: Inputs, cohort: AnnData) -> Floats:
-    """Standardise a cohort on the shared genes; those that it lacks correlate with nothing."""
-    match = match_genes(mdata, inputs.reference_var, cohort.var)
-    values = standardised(
-        read_bulk_units(cohort, None, match.bulk_columns)["tpm"].per_million(np.arange(len(match.names)))
-    )
-    return np.vstack([values, np.zeros(cohort.n_obs)])[match.names.get_indexer(inputs.genes)]
-
-
-def _detected(inputs: Inputs, min_detected: float) -> Bools:
-    totals = inputs.cells.totals()
-    return totals.cells_per_gene >= max(min_detected * np.count_nonzero(totals.per_cell), 1)
-
-
 def _share_detected(counts: Any) -> Floats:
     return np.diff(counts.indptr) / counts.shape[1]
-
-
-def _numbered(n: int) -> list[str]:
-    return [f"G{k + 1}" for k in range(n)]

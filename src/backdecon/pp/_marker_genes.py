@@ -8,15 +8,14 @@ from mudata import MuData
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
 from backdecon._inputs.gene_groups import COLUMN, check_storable, find_genes, store_groups
-from backdecon._inputs.inputs import read_inputs, read_types
+from backdecon._inputs.inputs import read_inputs
 from backdecon._reference.markers import RULES, Rule, select_markers
-from backdecon._reference.sums import summarise
 
 
 @documented
 def marker_genes(
     mdata: MuData,
-    groupby: str,
+    groupby: str | None = None,
     *,
     method: Rule = "snr",
     min_genes: int = 30,
@@ -71,19 +70,18 @@ def marker_genes(
         )
     inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
     sc = mdata.mod[sc_mod]
-    types = read_types(sc, groupby)
     check_storable(sc)
 
     rule: dict[str, Any] = {"method": method, "min_genes": min_genes, "max_genes": max_genes}
-    reference = summarise(inputs.cells, types).reference()
-    markers = select_markers(reference, types.names, inputs.units["counts"].expressed, **rule)
+    reference = inputs.reference(groupby)
+    markers = select_markers(reference, inputs.units["counts"].expressed, **rule)
     if len(markers.genes) == 0:
         raise ValueError(f"No gene passes the rule {method!r}. Raise `min_genes`, or choose another rule.")
 
     is_own_var = inputs.reference_var.index.equals(sc.var_names)
     columns = inputs.match.reference_columns if is_own_var else find_genes(inputs, sc.var_names)
     store_groups(sc, columns, markers, rule)
-    sizes = dict.fromkeys(types.names, 0) | dict(zip(markers.names, markers.sizes, strict=True))
+    sizes = dict.fromkeys(reference.types, 0) | dict(zip(markers.names, markers.sizes, strict=True))
     logger.info(
         f"{len(markers.genes):,} markers, from {min(sizes.values())} to {np.max(markers.sizes)} a type. "
         f"Added sc.var[{COLUMN}]"

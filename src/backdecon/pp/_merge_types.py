@@ -8,8 +8,7 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
-from backdecon._inputs.inputs import modality
-from backdecon._store.slots import check_writable, write
+from backdecon._store.slots import check_writable, modality, write
 from backdecon._tables.labels import as_text, read_labels, renamed
 
 

@@ -11,8 +11,8 @@ from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import MILLION, Floats
 from backdecon._genes.pairing import best_pairing
-from backdecon._inputs.inputs import modality
 from backdecon._matrix.bulk import dense, read_bulk_units
+from backdecon._store.slots import modality
 
 
 @documented

@@ -2,11 +2,11 @@
 
 from ._backward import backward
 from ._calibrate import calibrate
-from ._choice import methods
 from ._deconvolve import deconvolve
 from ._evaluate import evaluate
 from ._expression import expression
 from ._fit_report import fit_report
+from ._methods import methods
 from ._n_types import n_types
 from ._outcomes import cox, differences, kaplan_meier, trait_regression
 from ._score import score

@@ -6,33 +6,31 @@ from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 from mudata import MuData
 
+from backdecon._backward.binned import BinnedCells, ZeroRule
+from backdecon._backward.cell_typing import type_probabilities
 from backdecon._backward.comparison import Comparison, Zeros
-from backdecon._backward.hypotheses import make_grid
-from backdecon._backward.labelled import train
-from backdecon._backward.linking import SubtypeMap, read_link
-from backdecon._backward.posterior import cell_priors, posterior
-from backdecon._backward.ranking import scored_composition
-from backdecon._backward.scoring import Trial, ZeroRule, hold_out, open_trial
+from backdecon._backward.labelled import compare_labelled, train
+from backdecon._backward.linking import SubtypeMap
+from backdecon._backward.setup import read_setup
 from backdecon._backward.storage import pack
-from backdecon._backward.unlabelled import Hypotheses, no_types, state
+from backdecon._backward.unlabelled import Hypotheses, compare_hypotheses
+from backdecon._backward.verdict import describe
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
-from backdecon._core.result import Estimate
-from backdecon._core.types import Labels, Seed
-from backdecon._inputs.gene_groups import Markers, given_groups
-from backdecon._inputs.inputs import read_inputs, read_states, read_types
-from backdecon._methods.lineup import Methods, line_up, numbers_of_types
-from backdecon._store.results import check_key, store_estimate
+from backdecon._core.types import Seed
+from backdecon._inputs.cell_labels import read_states, read_types
+from backdecon._inputs.gene_groups import Markers
+from backdecon._inputs.inputs import read_inputs
+from backdecon._methods.lineup import Methods, line_up
+from backdecon._methods.run import cell_loadings
+from backdecon._store.record import record_call
+from backdecon._store.results import Result, check_key, store_result
 from backdecon._store.slots import storable_frame
 from backdecon._tables.colours import copy_colours
-from backdecon._tables.labels import read_labels
 from backdecon._tables.subtypes import SubtypeKey
-from backdecon.get._summary import describe
-from backdecon.pp._gene_groups import default_groups
-
-from ._basis import Settings, cell_sizes, draw_seed
 
 
 @documented
@@ -140,81 +138,62 @@ def backward(
     >>> bd.get.scores(mdata).loc[0, ["model", "table"]].tolist()
     ['dwls', 'reference']
     """
-    parameters = {name: value for name, value in locals().items() if name not in ("mdata", "key_added")}
+    call = record_call("backward", {name: value for name, value in locals().items() if name != "mdata"})
     _check_arguments(groupby, hypotheses, zeros, min_posterior, level_threshold)
+    lineup = line_up(methods, options)
     inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
-    sc = mdata.mod[sc_mod]
-    check_key(key_added, mdata, inputs, is_comparison=True)
-    link = read_link(inputs, subtype_key, subtype_map)
-    donors = None if donor_key is None else read_labels(sc.obs, donor_key, argument="donor_key")
-    groups = given_groups(inputs, markers, labelled=groupby is not None)
-    settings = Settings(draw_seed(rng), "cell", cell_size)
-    result: Estimate | None = None
+    sc = inputs.single_cells
+    check_key(key_added, mdata, inputs.bulk, sc, is_comparison=True)
+    setup = read_setup(
+        inputs,
+        labelled=groupby is not None,
+        subtype_key=subtype_key,
+        subtype_map=subtype_map,
+        markers=markers,
+        donor_key=donor_key,
+        rng=rng,
+    )
 
-    if groupby is not None:
-        types = read_types(sc, groupby)
-        states = None if state_key is None else read_states(sc, state_key, types)
-        numbers, sizes = numbers_of_types(n_types, [len(types.names)]), cell_sizes(cell_size, types.names)
-        held_out = hold_out(types.codes, link.cells.codes, donors, settings.seed)
-        learnt = Labels(np.where(held_out, -1, types.codes), types.names)
-        lineup = line_up(methods, options, inputs, learnt, donors, min(numbers))
-        training = train(inputs, types, held_out, groups, zeros or "auto", donors=donors, states=states)
-        trial = training.trial
-        candidates = lineup.run(trial, settings, [(training.basis, training.template)], numbers)
-        design = trial.design(link, candidates, held_out, types, donors)
-        sizes = training.cell_size if sizes is None else sizes
-        comparison = trial.compare(design, candidates, settings.seed, templates=[training.template], cell_size=sizes)
-        comparison, result = training.refit(comparison, lineup, settings)
-    else:
-        if len(link.own_samples.names) < 2:
-            raise ValueError("Hypotheses come from differences between subtypes, and the bulk has fewer than two.")
-        lineup = line_up(methods, options, inputs, None, None, 2)
-        groups = groups or default_groups(inputs, link.own_samples, settings.seed)
-        bulk = inputs.units["tpm"].per_million(groups.genes)
-        stated = state(hypotheses, make_grid(bulk, groups, link.own_samples, level_threshold))
-        trial = open_trial(inputs, groups, inputs.cells.select(groups.genes), link.cells, zeros or "dropout")
-        held_out = link.cells.codes >= 0
-        if stated.search:
-            held_out = hold_out(np.zeros(sc.n_obs, int), link.cells.codes, donors, settings.seed)
-            stated = stated.with_proposals(trial, ~held_out, settings.seed)
-        bases = stated.bases(trial)
-        numbers = numbers_of_types(n_types, [len(basis.types) for basis, _ in bases])
-        candidates = lineup.run(trial, settings, bases, numbers)
-        design = trial.design(link, candidates, held_out, None, donors)
-        templates = [template for _, template in bases]
-        comparison = trial.compare(
-            design, [*candidates, no_types(trial)], settings.seed, templates=templates, **stated.tables()
+    result: Result | None
+    if groupby is None:
+        comparison, result, binned = compare_hypotheses(
+            setup,
+            lineup,
+            hypotheses,
+            zeros=zeros or "dropout",
+            level_threshold=level_threshold,
+            n_types=n_types,
+            cell_size=cell_size,
         )
-        if comparison.ranking.can_rank:
-            best = comparison.ranking.best["model"]
-            comparison = replace(comparison, reported=next(c for c in candidates if c.model == best))
-            result = lineup.runs[best][1]
+        record = inputs.completed(call, None, None)
+    else:
+        types = read_types(sc, groupby)
+        states = read_states(sc, state_key, types)
+        training = train(
+            setup, types, zeros or "auto", markers_only=markers is not None, states=states, cell_size=cell_size
+        )
+        (comparison, result), binned = compare_labelled(training, lineup, n_types), training.binned
+        record = inputs.completed(call, None if result.reference_free else training.all_cells, result.genes)
 
-    comparison = replace(comparison, left_out=lineup.left_out, parameters=parameters)
-    cell_slots = _typed_cells(key_added, trial, comparison, min_posterior)
-    written = store_estimate(
-        key_added, mdata, inputs, result, parameters, cell_slots=cell_slots, comparison=pack(comparison)
+    comparison = replace(comparison, left_out=lineup.left_out, record=record)
+    cell_slots = cell_loadings(key_added, inputs, result) | _typed_cells(
+        key_added, sc, binned, comparison, min_posterior
+    )
+    written = store_result(
+        key_added, mdata, result, record, inputs.match.bulk_columns, cell_slots=cell_slots, comparison=pack(comparison)
     )
     copy_colours(sc, groupby, f"{key_added}_type")
     logger.info(f"{describe(comparison)}\nAdded {', '.join(written)}")
 
 
-def _typed_cells(key: str, trial: Trial, comparison: Comparison, min_posterior: float) -> dict[str, Any]:
-    """Type all cells by the reported model."""
-    model, design, inputs = comparison.reported, comparison.design, trial.inputs
-    if model is None or inputs.sc is None:
+def _typed_cells(key: str, sc: AnnData, binned: BinnedCells, comparison: Comparison, least: float) -> dict[str, Any]:
+    if (model := comparison.reported) is None:
         return {}
-    table = (
-        "reference" if design.types is not None and "reference" in model.tables else comparison.ranking.best["table"]
-    )
-    prior = cell_priors(scored_composition(comparison, model), design.subtypes.codes)
-    log_likelihood = trial.evidence.explain(model.tables[table], prior).log_likelihood
-    probabilities = posterior(log_likelihood, prior, np.nan_to_num(comparison.temperature, nan=1))
-    probabilities[~trial.counts.is_filled] = np.nan
-    codes = np.where(probabilities.max(axis=1) >= min_posterior, probabilities.argmax(axis=1), -1)
+    probabilities, types = type_probabilities(binned, comparison, model), model.expression.types
+    codes = np.where(probabilities.max(axis=1) >= least, probabilities.argmax(axis=1), -1)
     return {
-        f"obs/{key}_type": pd.Categorical.from_codes(codes, model.types),
-        f"obsm/{key}_posterior": storable_frame(probabilities, inputs.sc.obs_names, model.types),
+        f"obs/{key}_type": pd.Categorical.from_codes(codes, types),
+        f"obsm/{key}_posterior": storable_frame(probabilities, sc.obs_names, types),
     }
 
 

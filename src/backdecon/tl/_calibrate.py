@@ -6,16 +6,18 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
-from backdecon._core.result import Estimate
 from backdecon._core.types import Floats, Ints
-from backdecon._inputs.inputs import Inputs, modality, read_bulk_inputs
-from backdecon._store.results import check_key, find_record, load_samples_table, store_estimate
+from backdecon._inputs.inputs import NEEDS_CELLS, Inputs
+from backdecon._inputs.reopen import reopen_inputs, stored_signature
+from backdecon._reference.saved import is_saved_reference
+from backdecon._store.reading import find_result
+from backdecon._store.record import record_call
+from backdecon._store.results import Result, check_key, store_result
+from backdecon._store.slots import modality
 from backdecon._tables.labels import read_labels
 from backdecon._tables.subtypes import SubtypeKey, link, read_subtypes
 from backdecon._validation.calibration import calibrated, from_cells, from_measured
 from backdecon._validation.measured import TypeMap, read_measured
-
-from ._stored import stored_signature
 
 
 @documented
@@ -28,7 +30,7 @@ def calibrate(
     fair_cells: str | None = None,
     subtype_key: SubtypeKey = None,
     key_added: str | None = None,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
 ) -> None:
     """Correct the error that a result makes in all samples alike, given fractions that you know.
@@ -54,7 +56,7 @@ def calibrate(
         With `fair_cells`, the columns of ``.obs`` that tell which samples each cell stands for. By default all.
     key_added
         The key of the new result. By default ``"<key>_calibrated"``.
-    %(modalities)s
+    %(recorded_modalities)s
 
     Returns
     -------
@@ -78,20 +80,23 @@ def calibrate(
         raise ValueError("Pass either `measured`, a table of known fractions, or `fair_cells`, a column of cell types.")
     if (subtype_key is not None and fair_cells is None) or (type_map is not None and measured is None):
         raise ValueError("`subtype_key` goes with `fair_cells`, and `type_map` with `measured`.")
-    key, record = find_record(modality(mdata, bulk_mod, "bulk_mod"), key)
+    stored = find_result(mdata, key, bulk_mod)
+    original = stored.arguments.get("calibrated_from")
+    if original is not None and (key is None or key_added is None):  # calibrating again replaces the last calibration
+        stored = find_result(mdata, original, bulk_mod)
+    key, record = stored.key, stored.record
     key_added = f"{key}_calibrated" if key_added is None else key_added
     if key_added == key:
         raise ValueError(f"A calibrated result is stored beside the original. Pass another `key_added` than {key!r}.")
-    inputs = read_bulk_inputs(
-        mdata, bulk_layer=record["parameters"].get("bulk_layer"), sc_mod=sc_mod, bulk_mod=bulk_mod
-    )
-    check_key(key_added, mdata, inputs)
-    types, fractions = list(record["types"]), load_samples_table(inputs.bulk, key).to_numpy()
+    inputs = reopen_inputs(mdata, key, record, sc_mod, bulk_mod, bulk_only=True)
+    check_key(key_added, mdata, inputs.bulk, inputs.sc)
+    types, fractions = stored.types, stored.table().to_numpy()
+    sc_mod = sc_mod or stored.arguments.get("sc_mod", "sc")
 
     if fair_cells is None:
         known, rows, membership = read_measured(inputs.bulk, measured, types, type_map, "measured")
         scales, contrast = from_measured(fractions, rows, membership, known.to_numpy())
-        source = {"measured": known}
+        source = {"measured": known, "type_map": type_map}
     else:
         scales, contrast = (
             from_cells(fractions, *_count_cells(mdata, inputs, types, fair_cells, subtype_key, sc_mod)),
@@ -99,9 +104,9 @@ def calibrate(
         )
         source = {"calibrated_on": "cells", "fair_cells": fair_cells, "subtype_key": subtype_key}
 
-    genes, signature = stored_signature(inputs, key)
+    genes, signature = stored_signature(inputs, stored)
     sizes = {"cell": record.get("cell_size"), "rna": 1}.get(record["fraction"])
-    result = Estimate(
+    result = Result(
         method=record["method"],
         types=types,
         fractions=calibrated(fractions, scales, contrast),
@@ -109,11 +114,14 @@ def calibrate(
         genes=genes,
         signature=signature,
         cell_size=None if sizes is None else sizes / scales,
+        size_source="a calibration",
         details={"scales": scales, "contrast": contrast},
     )
-    written = store_estimate(
-        key_added, mdata, inputs, result, {**record["parameters"], **source, "calibrated_from": key}
-    )
+    # The record names the original's data too, so that the new result can be checked and reopened as that one can.
+    call = record_call("calibrate", source | {"calibrated_from": key, "sc_mod": sc_mod, "bulk_mod": bulk_mod})
+    own = inputs.completed(call | {"parameters": {**record["parameters"], **call["parameters"]}}, None, None)
+    own.update(digests={**record["digests"], **own["digests"]}, from_modality=record["from_modality"])
+    written = store_result(key_added, mdata, result, own, inputs.match.bulk_columns)
     logger.info(f"Scaled the types of {key!r} by {scales.min():.2f} to {scales.max():.2f}. Added {', '.join(written)}")
 
 
@@ -122,6 +130,8 @@ def _count_cells(
 ) -> tuple[Ints, Floats]:
     """Return each sample's subtype, and the numbers of cells as subtypes x types."""
     sc = modality(mdata, sc_mod, "sc_mod")
+    if is_saved_reference(sc):
+        raise ValueError(f"`fair_cells` counts the cells. {NEEDS_CELLS}")
     labels = read_labels(sc.obs, groupby, argument="fair_cells")
     if set(labels.names) != set(types):
         raise ValueError(

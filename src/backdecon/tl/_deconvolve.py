@@ -8,20 +8,18 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
+from backdecon._core.fractions import FRACTION_NAMES
 from backdecon._core.messages import logger
-from backdecon._core.result import FRACTION_NAMES
 from backdecon._core.types import Seed
-from backdecon._inputs.gene_groups import Markers, given_groups
-from backdecon._inputs.inputs import Inputs, read_bulk_inputs, read_inputs, read_states, read_types
+from backdecon._inputs.gene_groups import Markers, default_markers, given_groups
+from backdecon._inputs.inputs import read_bulk_inputs, read_inputs, refuse_layer
 from backdecon._methods import DEFAULT_METHOD
+from backdecon._methods.choice import UserMethod, check_installed, check_options, find_method, require
 from backdecon._methods.contract import Method
-from backdecon._methods.run import check_options
-from backdecon._reference.sums import summarise
-from backdecon._store.results import check_key, store_estimate
-from backdecon._tables.labels import read_labels
-
-from ._basis import Basis, Settings, basis_of_bulk, basis_of_cells, basis_of_signature, draw_seed, estimate
-from ._choice import UserMethod, find_method, require
+from backdecon._methods.run import cell_loadings, draw_seed, run_method
+from backdecon._reference.saved import is_saved_reference, signature_to_anndata
+from backdecon._store.record import record_call
+from backdecon._store.results import check_key, store_result
 
 
 @documented
@@ -51,7 +49,8 @@ def deconvolve(
     ----------
     %(mdata)s
     groupby
-        The column of the cells' ``.obs`` that holds their types or clusters.
+        The column of the cells' ``.obs`` that holds their types or clusters. A reference from
+        :func:`backdecon.pp.reference` needs none.
     method
         A name from :func:`backdecon.tl.methods`, or your own function. It is given the bulk (samples x markers) and the
         signature (markers x types) as data frames per million, and returns RNA fractions (samples x types).
@@ -96,60 +95,54 @@ def deconvolve(
     >>> bd.get.proportions(mdata).shape
     (80, 5)
     """
-    chosen = find_method(method)
+    arguments = {name: value for name, value in locals().items() if name not in ("mdata", "options")}
+    call, chosen = record_call("deconvolve", arguments | options), find_method(method)
     check_options(chosen, options)
-    _check_arguments(chosen, groupby, signature, n_types, fraction)
-    if groupby is None:
-        inputs = read_bulk_inputs(mdata, signature, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
+    check_installed(chosen)
+    is_saved = is_saved_reference(mdata.mod.get(sc_mod) if isinstance(mdata, MuData) else None)
+    has_reference = groupby is not None or signature is not None or is_saved
+    _check_arguments(chosen, groupby, signature, n_types, fraction, has_reference=has_reference)
+    if has_reference:
+        ready = None if signature is None else signature_to_anndata(signature)
+        inputs = read_inputs(
+            mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod, reference=ready
+        )
     else:
-        inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
+        refuse_layer(layer)
+        inputs = read_bulk_inputs(mdata, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
     key = chosen.name if key_added is None else key_added
-    check_key(key, mdata, inputs)
+    check_key(key, mdata, inputs.bulk, inputs.sc)
 
-    basis = find_basis(chosen, inputs, groupby, markers, donor_key, state_key)
-    result = estimate(chosen, inputs, basis, Settings(draw_seed(rng), fraction, cell_size), options, n_types)
+    # A method that uses all genes is limited to markers only on request, and not by a column that happens to exist.
+    uses_markers = markers is not None or (chosen.genes == "markers" and signature is None)
+    groups = given_groups(inputs, markers, labelled=has_reference) if uses_markers else None
+    genes, reference = None if groups is None else groups.genes, None
+    if has_reference:
+        reference = inputs.reference(groupby, genes, donor_key=donor_key, state_key=state_key).with_sizes(cell_size)
+    require(chosen, reference)
+    if genes is None:
+        genes = default_markers(inputs, reference) if chosen.genes == "markers" else np.arange(len(inputs.genes))
+    result = run_method(
+        chosen, inputs, reference, genes, seed=draw_seed(rng), options=options, fraction=fraction, n_types=n_types
+    )
 
-    parameters = dict(options, groupby=groupby, markers=markers, signature=signature, n_types=n_types, rng=rng)
-    parameters.update(donor_key=donor_key, state_key=state_key, layer=layer, bulk_layer=bulk_layer)
-    written = store_estimate(key, mdata, inputs, result, parameters)
+    record = inputs.completed(call, None if result.reference_free else reference, result.genes)
+    cell_slots = cell_loadings(key, inputs, result)
+    written = store_result(key, mdata, result, record, inputs.match.bulk_columns, cell_slots=cell_slots)
     logger.info(
         f"{chosen.name}: {FRACTION_NAMES[result.fraction]} for {len(result.types)} types in {inputs.bulk.n_obs:,} "
         f"samples, from {len(result.genes):,} genes. Added {', '.join(written)}"
     )
 
 
-def find_basis(
-    method: Method,
-    inputs: Inputs,
-    groupby: str | None,
-    markers: Markers | None = None,
-    donor_key: str | None = None,
-    state_key: str | None = None,
-) -> Basis:
-    """Prepare the labelled cells, the ready signature or the bulk alone for one method."""
-    # A method that uses all genes is limited to markers only on request, and not by a column that happens to exist.
-    uses_markers = markers is not None or (method.genes == "markers" and inputs.signature is None)
-    groups = given_groups(inputs, markers, labelled=groupby is not None) if uses_markers else None
-    genes = np.arange(len(inputs.genes)) if groups is None else groups.genes
-    if groupby is None:
-        require(method, inputs, None, None)
-        if inputs.signature is None:
-            return basis_of_bulk(inputs, groups)
-        return basis_of_signature(inputs, inputs.signature.to_numpy()[genes], list(inputs.signature.columns), genes)
-
-    assert inputs.sc is not None
-    types = read_types(inputs.sc, groupby)
-    donors = None if donor_key is None else read_labels(inputs.sc.obs, donor_key, argument="donor_key")
-    states = None if state_key is None else read_states(inputs.sc, state_key, types)
-    require(method, inputs, types, donors)
-    reference = summarise(inputs.cells.select(genes), types, donors=donors, states=states).reference()
-    if not uses_markers:
-        return Basis(genes, genes, types.names, reference.mean, reference)
-    return basis_of_cells(inputs, reference, types.names, genes, groups)
-
-
 def _check_arguments(
-    method: Method, groupby: str | None, signature: pd.DataFrame | None, n_types: int | None, fraction: str
+    method: Method,
+    groupby: str | None,
+    signature: pd.DataFrame | None,
+    n_types: int | None,
+    fraction: str,
+    *,
+    has_reference: bool,
 ) -> None:
     if fraction not in ("cell", "rna"):
         raise ValueError(f"`fraction` must be 'cell' or 'rna', found {fraction!r}.")
@@ -160,6 +153,6 @@ def _check_arguments(
         raise ValueError(
             f"`n_types` is for reference-free methods; {method.name!r} takes its types from the reference."
         )
-    if groupby is None and signature is None and n_types is None:
+    if not has_reference and n_types is None:
         alternative = "the number of types as `n_types=`" if can_be_free else "a ready `signature=`"
         raise ValueError(f"Pass the column of cell types as `groupby`, or {alternative}.")

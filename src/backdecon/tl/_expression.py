@@ -11,20 +11,19 @@ from mudata import MuData
 from backdecon._core.docs import documented
 from backdecon._core.fractions import convert
 from backdecon._core.messages import listed, logger
-from backdecon._core.types import Floats, Ints
-from backdecon._inputs.gene_groups import find_genes, given_groups
-from backdecon._inputs.inputs import Inputs, read_inputs, read_states, read_types
+from backdecon._core.types import Floats, Ints, Labels
+from backdecon._inputs.gene_groups import find_genes, find_markers, given_groups
+from backdecon._inputs.inputs import Inputs, read_inputs
 from backdecon._methods import METHODS
 from backdecon._methods.bayesprism_expression import bayesprism_expression
 from backdecon._methods.bmind_expression import bmind_expression
+from backdecon._methods.choice import require
+from backdecon._methods.run import make_problem, run_method
 from backdecon._reference.reference import Reference
-from backdecon._reference.sums import summarise
-from backdecon._store.results import find_record, load_samples_table
+from backdecon._reference.sums import pool_cells
+from backdecon._store.reading import find_result
 from backdecon._tables.checks import aligned_fractions
 from backdecon._tables.labels import read_labels
-
-from ._basis import Basis, Settings, basis_of_cells, estimate, pose
-from ._choice import require
 
 MAX_VALUES = 10**9
 
@@ -95,33 +94,32 @@ def expression(
     """
     _check_arguments(groupby, method, prior, proportions, donor_key, state_key)
     inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
-    cells = mdata.mod[sc_mod].obs
-    types = read_types(mdata.mod[sc_mod], groupby)
-    donors = None if donor_key is None else read_labels(cells, donor_key, argument="donor_key")
-    states = None if state_key is None else read_states(mdata.mod[sc_mod], state_key, types)
-    require(METHODS[method], inputs, types, donors)
-    chosen = _chosen_genes(inputs, genes, len(types.names))
+    reference = inputs.reference(groupby, donor_key=donor_key, state_key=state_key)
+    require(METHODS[method], reference)
+    types = reference.types
+    chosen = _chosen_genes(inputs, genes, len(types))
 
-    reference = summarise(inputs.cells, types, donors=donors, states=states).reference()
-    fractions = None if proportions is None else _given_fractions(proportions, inputs, reference, types.names)
-    shared = np.arange(len(inputs.genes))
+    fractions = None if proportions is None else _given_fractions(mdata, proportions, inputs, reference, bulk_mod)
     if method == "bayesprism":
-        problem, _ = pose(METHODS[method], inputs, Basis(shared, shared, types.names, reference.mean, reference), 0)
+        problem = make_problem(METHODS[method], inputs, reference, inputs.positions(reference), 0)
         mean, fractions = bayesprism_expression(problem, fractions, chosen)
         layers = {}
     else:
         if fractions is None:
-            basis = basis_of_cells(inputs, reference, types.names, shared, given_groups(inputs, None, labelled=True))
-            fractions = estimate(METHODS[method], inputs, basis, Settings(seed=0), {}).fractions
-        logged = np.log2(inputs.units[METHODS[method].unit].per_million(chosen) + 1)
-        mean, sd = bmind_expression(logged, fractions, reference.select(chosen) if prior == "cells" else None)
+            markers = given_groups(inputs, None, labelled=True) or find_markers(inputs, reference)
+            fractions = run_method(METHODS[method], inputs, reference, markers.genes, seed=0).fractions
+        logged, pools = np.log2(inputs.units[METHODS[method].unit].per_million(chosen) + 1), None
+        if donor_key is not None and reference.labels is not None:
+            donors = read_labels(inputs.single_cells.obs, donor_key, argument="donor_key")
+            pools = pool_cells(inputs.cells.select(chosen), Labels(reference.labels, types), donors)
+        mean, sd = bmind_expression(logged, fractions, reference.select(chosen) if prior == "cells" else None, pools)
         np.maximum(mean, 0, out=mean)
         layers = {"sd": sd.reshape(-1, len(chosen))}
 
-    logger.info(f"{method}: {len(chosen):,} genes for {len(types.names)} types in {inputs.bulk.n_obs:,} samples")
+    logger.info(f"{method}: {len(chosen):,} genes for {len(types)} types in {inputs.bulk.n_obs:,} samples")
     return AnnData(
         mean.reshape(-1, len(chosen)),
-        obs=_rows(inputs.bulk.obs, groupby, types.names, fractions),
+        obs=_rows(inputs.bulk.obs, groupby, types, fractions),
         var=pd.DataFrame(index=inputs.genes[chosen]),
         layers=layers,
         uns={"log1p": {"base": 2}},  # Scanpy reads this to compute fold changes.
@@ -164,14 +162,16 @@ def _chosen_genes(inputs: Inputs, genes: Sequence[str] | None, n_types: int) -> 
     return chosen
 
 
-def _given_fractions(proportions: str | pd.DataFrame, inputs: Inputs, reference: Reference, types: list[str]) -> Floats:
+def _given_fractions(
+    mdata: MuData, proportions: str | pd.DataFrame, inputs: Inputs, reference: Reference, bulk_mod: str
+) -> Floats:
     """Return the weights in which the types' RNA is mixed."""
-    cell_size, what = reference.cell_size, "`proportions`"
+    cell_size, types, what = reference.cell_size, reference.types, "`proportions`"
     if isinstance(proportions, str):
-        _, record = find_record(inputs.bulk, proportions)
-        if "cell_size" in record:
-            cell_size = pd.Series(record["cell_size"], record["types"]).reindex(types).to_numpy()
-        proportions, what = load_samples_table(inputs.bulk, proportions), f"The result {proportions!r}"
+        stored = find_result(mdata, proportions, bulk_mod)
+        if "cell_size" in stored.record:
+            cell_size = pd.Series(stored.record["cell_size"], stored.types).reindex(types).to_numpy()
+        proportions, what = stored.table(), f"The result {proportions!r}"
     fractions = aligned_fractions(proportions, inputs.bulk.obs_names, types, what).to_numpy()
     kind = proportions.attrs.get("fraction", "cell")
     if kind not in ("cell", "rna", "neither"):

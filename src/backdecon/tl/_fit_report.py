@@ -2,24 +2,19 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._core.fractions import convert, normalised
-from backdecon._core.messages import listed
-from backdecon._inputs.inputs import modality, read_bulk_inputs, reread_inputs
-from backdecon._methods import METHODS, robust
+from backdecon._core.fractions import normalised
+from backdecon._inputs.reopen import reopen
+from backdecon._methods import robust
 from backdecon._methods.robust.profiles import Profiles, informative_genes
 from backdecon._methods.robust.regression import Samples
-from backdecon._store.results import find_record, load_samples_table
+from backdecon._methods.run import make_problem
+from backdecon._store.reading import find_result
 from backdecon._validation.residuals import agreement
 from backdecon._validation.unexplained import unexplained_share
-
-from ._basis import basis_of_signature, pose
-from ._deconvolve import find_basis
-from ._stored import stored_signature
 
 
 class FitReport(NamedTuple):
@@ -30,7 +25,9 @@ class FitReport(NamedTuple):
 
 
 @documented
-def fit_report(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bulk_mod: str = "bulk") -> FitReport:
+def fit_report(
+    mdata: MuData, key: str | None = None, *, sc_mod: str | None = None, bulk_mod: str = "bulk"
+) -> FitReport:
     """Report how well a result of any method explains each sample, and what the reference leaves unexplained.
 
     The bulk is compared with the cells' profiles, mixed in the result's fractions, on all shared genes. A result that
@@ -41,7 +38,7 @@ def fit_report(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bul
     ----------
     %(mdata)s
     %(key)s
-    %(modalities)s
+    %(recorded_modalities)s
 
     Returns
     -------
@@ -65,30 +62,10 @@ def fit_report(mdata: MuData, key: str | None = None, *, sc_mod: str = "sc", bul
     >>> "MS4A1" in report.genes.index[:5]
     True
     """
-    bulk = modality(mdata, bulk_mod, "bulk_mod")
-    key, record = find_record(bulk, key)
-    types, parameters = list(record["types"]), record["parameters"]
-    needs = METHODS[record["method"]].needs if record["method"] in METHODS else "signature"
-    is_reference_free = needs == "nothing" or (needs == "optional signature" and "n_types" in parameters)
-    if "groupby" in parameters and not is_reference_free:
-        inputs = reread_inputs(mdata, parameters, sc_mod, bulk_mod)
-        basis = find_basis(robust.METHOD, inputs, parameters["groupby"], donor_key=parameters.get("donor_key"))
-        if set(basis.types) != set(types):
-            raise ValueError(
-                f"The cells' {parameters['groupby']!r} now has the types {listed(basis.types, 10)}, and the result "
-                f"{key!r} has {listed(types, 10)}. Deconvolve again."
-            )
-    else:
-        inputs = read_bulk_inputs(mdata, bulk_layer=parameters.get("bulk_layer"), sc_mod=sc_mod, bulk_mod=bulk_mod)
-        genes, signature = stored_signature(inputs, key)
-        basis = basis_of_signature(inputs, np.maximum(signature, 0), types, genes)
-
-    fractions = load_samples_table(bulk, key).to_numpy()
-    if record["fraction"] == "cell" and "cell_size" in record:
-        fractions = convert(fractions, "cell", "rna", record["cell_size"])
-    fractions = fractions[:, pd.Index(types).get_indexer(basis.types)]
-
-    problem = pose(robust.METHOD, inputs, basis, seed=0)[0]
+    stored = find_result(mdata, key, bulk_mod)
+    inputs, reference = reopen(mdata, stored, sc_mod, bulk_mod)
+    bulk, fractions = inputs.bulk, stored.rna_fractions()
+    problem = make_problem(robust.METHOD, inputs, reference, inputs.positions(reference), seed=0)
     profiles, samples = Profiles.of(problem), Samples.of(problem)
     markers = informative_genes(profiles)
     fit = agreement(profiles, samples, fractions, markers)

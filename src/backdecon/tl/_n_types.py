@@ -9,11 +9,9 @@ from mudata import MuData
 from backdecon._core.docs import documented
 from backdecon._core.messages import logger, progress
 from backdecon._core.types import Seed
-from backdecon._inputs.gene_groups import Markers, given_groups
+from backdecon._inputs.gene_groups import Markers, default_markers, given_groups
 from backdecon._inputs.inputs import read_bulk_inputs
 from backdecon._methods.rad import held_out_error
-
-from ._basis import basis_of_bulk
 
 
 @documented
@@ -64,7 +62,8 @@ def n_types(
     3
     """
     inputs = read_bulk_inputs(mdata, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
-    bulk = inputs.units["tpm"].per_million(basis_of_bulk(inputs, given_groups(inputs, markers, labelled=False)).genes)
+    groups = given_groups(inputs, markers, labelled=False)
+    bulk = inputs.units["tpm"].per_million(default_markers(inputs, None) if groups is None else groups.genes)
     candidates = pd.RangeIndex(1, min(max_types + 1, *bulk.shape), name="n_types")
     if len(candidates) < 2 or not 2 <= n_folds <= bulk.size:
         raise ValueError(

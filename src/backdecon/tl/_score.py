@@ -2,34 +2,36 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.comparison import Candidate, Comparison
+from backdecon._backward.comparison import Comparison
+from backdecon._backward.external import EXTERNAL, external_candidates
 from backdecon._backward.labelled import train
-from backdecon._backward.linking import SubtypeMap, read_link
-from backdecon._backward.scoring import Trial, hold_out, reopen
-from backdecon._backward.storage import comparison_keys, find_comparison, pack, unpack
+from backdecon._backward.linking import SubtypeMap
+from backdecon._backward.ranking import rank
+from backdecon._backward.reopen import check_same_subtypes, rebin, reopen_cells
+from backdecon._backward.setup import read_setup
+from backdecon._backward.storage import comparison_keys, pack, read_comparison
+from backdecon._backward.verdict import describe
 from backdecon._core.docs import documented
-from backdecon._core.fractions import convert
+from backdecon._core.fractions import Fraction
 from backdecon._core.messages import listed, logger
-from backdecon._core.result import Estimate, Fraction
-from backdecon._core.types import Floats, Seed
-from backdecon._inputs.gene_groups import Markers, find_genes, given_groups
-from backdecon._inputs.inputs import checked_signature, read_types, reread_inputs
+from backdecon._core.types import Seed
+from backdecon._inputs.cell_labels import read_types
+from backdecon._inputs.gene_groups import Markers
+from backdecon._inputs.inputs import read_inputs
 from backdecon._methods.lineup import check_model_names
-from backdecon._store.slots import check_name, check_writable, storable_parameters, write
-from backdecon._tables.checks import aligned_fractions
-from backdecon._tables.labels import as_text, read_labels
+from backdecon._store.record import arguments_of, record_call, same_argument
+from backdecon._store.results import mark_rows
+from backdecon._store.slots import check_name, check_writable, modality, write
 from backdecon._tables.subtypes import SubtypeKey
-from backdecon.get._summary import describe
 
-from ._basis import draw_seed
-
-EXTERNAL = "external"
+TERMS = ("groupby", "subtype_key", "subtype_map", "markers", "donor_key", "layer", "bulk_layer")
 
 
 @documented
@@ -49,7 +51,7 @@ def score(
     donor_key: str | None = None,
     layer: str | None = None,
     bulk_layer: str | None = None,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     rng: Seed = 0,
 ) -> None:
@@ -93,117 +95,62 @@ def score(
     >>> sorted(set(bd.get.scores(mdata)["model"]))
     ['equal', 'lsfit', 'pooled', 'truth']
     """
+    arguments = {name: value for name, value in locals().items() if name not in ("mdata", "proportions")}
+    call = record_call("score", arguments)
     if fraction not in (None, *get_args(Fraction)):
         raise ValueError(f"`fraction` must be one of {listed(get_args(Fraction))}, found {fraction!r}.")
-    results = (
-        {str(own): table for own, table in proportions.items()}
-        if isinstance(proportions, Mapping)
-        else {name: proportions}
-    )
-    check_model_names(list(results))
-    setup = dict(groupby=groupby, subtype_key=subtype_key, subtype_map=subtype_map, markers=markers)  # noqa: C408
-    setup.update(donor_key=donor_key, layer=layer, bulk_layer=bulk_layer)
+    named = proportions if isinstance(proportions, Mapping) else {name: proportions}
+    tables = {str(own): table for own, table in named.items()}
+    check_model_names(list(tables))
+    added = partial(external_candidates, tables=tables, fraction=fraction, signature=signature, hypothesis=hypothesis)
     keys = comparison_keys(mdata) if isinstance(mdata, MuData) else []
     key = key or (keys[-1] if keys else "backward")
-    stored = unpack(find_comparison(mdata, key)) if key in keys else None
-    if stored is not None:
-        _check_same_setup(key, stored, setup)
-    inputs = reread_inputs(mdata, setup if stored is None else stored.parameters, sc_mod, bulk_mod)
+    modality(mdata, bulk_mod, "bulk_mod")
     check_name(key)
     check_writable(key, mdata, [f"uns/{key}"])
 
-    def added(trial: Trial, templates: list[Candidate], cell_size: Floats | None) -> list[Candidate]:
-        template = _template(templates, hypothesis, has_signature=signature is not None)
-        return [
-            _candidate(trial, model, table, template, fraction=fraction, signature=signature, cell_size=cell_size)
-            for model, table in results.items()
-        ]
-
-    if stored is not None:
-        if taken := [c.model for c in stored.candidates if c.model in results and c.method != EXTERNAL]:
+    if key in keys:
+        comparison = read_comparison(mdata, key)
+        _check_same_terms(key, comparison, arguments)
+        if taken := [own.model for own in comparison.candidates if own.model in tables and own.method != EXTERNAL]:
             raise ValueError(f"The comparison ran {listed(taken)} itself. Give your result another `name`.")
-        trial = reopen(inputs, stored, key)
-        kept = [candidate for candidate in stored.candidates if candidate.model not in results]
-        candidates = kept + added(trial, stored.templates, stored.cell_size)
-        ranking = trial.compare(stored.design, candidates, stored.seed, templates=stored.templates).ranking
-        comparison = replace(stored, candidates=candidates, ranking=ranking)
+        inputs, groups = reopen_cells(mdata, key, comparison, sc_mod, bulk_mod)
+        check_same_subtypes(inputs, key, comparison)
+        binned = rebin(inputs, groups, key, comparison)
+        candidates = [own for own in comparison.candidates if own.model not in tables]
+        candidates += added(inputs, binned, comparison.expressions, comparison.cell_size)
+        ranking = rank(candidates, binned.evidence, comparison.split, np.random.default_rng(comparison.seed))
+        comparison = replace(comparison, candidates=candidates, ranking=ranking)
     elif groupby is None or subtype_key is None:
         raise ValueError(f"There is no comparison {key!r} to add to. To start one, pass `groupby` and `subtype_key`.")
     else:
-        sc, seed = mdata.mod[sc_mod], draw_seed(rng)
-        types, link = read_types(sc, groupby), read_link(inputs, subtype_key, subtype_map)
-        donors = None if donor_key is None else read_labels(sc.obs, donor_key, argument="donor_key")
-        held_out = hold_out(types.codes, link.cells.codes, donors, seed)
-        groups = given_groups(inputs, markers, labelled=True)
-        training = train(inputs, types, held_out, groups, "auto", markers_only=True)
-        trial, templates, sizes = training.trial, [training.template], training.cell_size
-        candidates = added(trial, templates, sizes)
-        design = trial.design(link, candidates, held_out, types, donors)
-        comparison = trial.compare(design, candidates, seed, templates=templates, cell_size=sizes, parameters=setup)
+        call["parameters"]["sc_mod"] = sc_mod = sc_mod or "sc"
+        inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
+        check_writable(key, inputs.bulk, [])
+        types = read_types(inputs.single_cells, groupby)
+        setup = read_setup(
+            inputs,
+            labelled=True,
+            subtype_key=subtype_key,
+            subtype_map=subtype_map,
+            markers=markers,
+            donor_key=donor_key,
+            rng=rng,
+        )
+        training = train(setup, types, "auto", markers_only=True)
+        candidates = added(inputs, training.binned, [training.expression], training.reference.cell_size)
+        comparison = replace(training.compare(candidates), record=inputs.completed(call, None, None))
+        mark_rows(inputs.bulk, comparison.record["samples"], {})
 
     write(key, mdata, {f"uns/{key}": pack(comparison)}, {})
-    logger.info(f"{describe(comparison)}\nAdded {listed(results)} to mdata.uns[{key}]")
+    logger.info(f"{describe(comparison)}\nAdded {listed(tables)} to mdata.uns[{key}]")
 
 
-def _check_same_setup(key: str, stored: Comparison, setup: Mapping[str, Any]) -> None:
-    if changed := [name for name, value in storable_parameters(setup).items() if value != stored.parameters.get(name)]:
+def _check_same_terms(key: str, comparison: Comparison, arguments: Mapping[str, Any]) -> None:
+    before = arguments_of(comparison.record)
+    given = {name: arguments[name] for name in TERMS if arguments[name] is not None}
+    if changed := [name for name, value in given.items() if not same_argument(value, before.get(name))]:
         raise ValueError(
             f"The comparison {key!r} was made with other {listed(changed)}, and scores compare only within one set-up. "
             "Leave those out to add to it, or pass a new `key`."
         )
-
-
-def _template(templates: list[Candidate], hypothesis: str | None, *, has_signature: bool) -> Candidate | None:
-    named = {template.hypothesis: template for template in templates}
-    if (hypothesis or "") in named:
-        return named[hypothesis or ""]
-    if hypothesis is None and has_signature:
-        return None
-    raise ValueError(
-        f"Pass the results' own `signature`, or as `hypothesis` one of the comparison's: "
-        f"{listed([name for name in named if name], 10)}. Found hypothesis={hypothesis!r}."
-    )
-
-
-def _candidate(
-    trial: Trial,
-    model: str,
-    table: pd.DataFrame,
-    template: Candidate | None,
-    *,
-    fraction: Fraction | None,
-    signature: pd.DataFrame | None,
-    cell_size: Floats | None,
-) -> Candidate:
-    if signature is not None:
-        signature = _on_markers(trial, checked_signature(signature).rename(columns=as_text))
-        if template is not None and set(signature.columns) != set(template.types):
-            template = None
-    types = template.types if template is not None else list(signature.columns)  # type: ignore[union-attr]
-    fractions = aligned_fractions(table, trial.inputs.bulk.obs_names, types, f"The result {model!r}").to_numpy()
-    if table.attrs.get("calibrated_on") == "cells":
-        raise ValueError(f"The result {model!r} was calibrated on these cells, so they cannot judge it.")
-    kind = fraction or table.attrs.get("fraction", "cell")
-    if kind == "rna" and template is not None and cell_size is not None:
-        fractions, kind = convert(fractions, "rna", "cell", cell_size), "cell"
-    estimate = Estimate(
-        method=EXTERNAL,
-        types=types,
-        fractions=fractions,
-        fraction=kind,
-        genes=trial.markers.genes,
-        signature=np.empty(0) if signature is None else signature[types].to_numpy(float),
-        own_signature=signature is not None,
-    )
-    return trial.candidate(model, estimate, template)
-
-
-def _on_markers(trial: Trial, signature: pd.DataFrame) -> pd.DataFrame:
-    genes = trial.markers.genes
-    summed = signature.groupby(find_genes(trial.inputs, signature.index.astype(str))).sum()
-    if (missing := ~np.isin(genes, summed.index)).any():
-        raise ValueError(
-            f"The signature lacks the comparison's markers {listed(trial.inputs.genes[genes[missing]])}. "
-            "Leave `signature` out, or compare with `markers=` that it covers."
-        )
-    return summed.loc[genes]

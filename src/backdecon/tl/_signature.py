@@ -6,15 +6,14 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.messages import logger
-from backdecon._inputs.inputs import modality, read_all_cells, read_types
-from backdecon._reference.sums import summarise
-from backdecon._store.slots import check_writable, storable_frame, write
+from backdecon._inputs.inputs import read_reference
+from backdecon._store.slots import check_writable, modality, storable_frame, write
 
 
 @documented
 def signature(
     mdata: MuData,
-    groupby: str,
+    groupby: str | None = None,
     *,
     layer: str | None = None,
     bulk_layer: str | None = None,
@@ -23,7 +22,8 @@ def signature(
 ) -> None:
     """Compute each cell type's mean counts per million, for all of the cells' genes.
 
-    This is for looking at and exporting. The other tools compute their own, so that none can be out of date.
+    This is for looking at and exporting. To reuse cells later, save :func:`backdecon.pp.reference`, which keeps
+    their sizes too.
     The bulk is not read; its options are accepted so that one set of options serves every call.
 
     Parameters
@@ -35,7 +35,7 @@ def signature(
 
     Returns
     -------
-    Nothing. Genes x types are stored in ``sc.varm["signature"]``.
+    Nothing. Genes x types are stored in ``sc.varm["signature"]``; ``bd.get.signature(mdata, "signature")`` reads them.
 
     Examples
     --------
@@ -46,12 +46,11 @@ def signature(
     'B'
     """
     sc = modality(mdata, sc_mod, "sc_mod")
-    types = read_types(sc, groupby)
     check_writable("_signature", sc, ["varm/signature"])
-    cells, var = read_all_cells(sc, layer)
-    means = summarise(cells, types).reference().mean
+    reference, var = read_reference(sc, groupby, layer=layer)
+    means = reference.mean
     if not var.index.equals(sc.var_names):  # `.raw` has genes of its own
         means = pd.DataFrame(means, var.index).groupby(level=0).sum().reindex(sc.var_names).to_numpy()
-    record = {"groupby": groupby, "types": np.array(types.names, dtype=object)}
-    write("_signature", sc, {"varm/signature": storable_frame(means, sc.var_names, types.names)}, record)
-    logger.info(f"Mean counts per million of {len(types.names)} types. Added sc.varm[signature]")
+    record = {"groupby": groupby, "types": np.array(reference.types, dtype=object)}
+    write("_signature", sc, {"varm/signature": storable_frame(means, sc.var_names, reference.types)}, record)
+    logger.info(f"Mean counts per million of {len(reference.types)} types. Added sc.varm[signature]")

@@ -6,10 +6,7 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._inputs.inputs import read_inputs
-from backdecon._methods import robust
 from backdecon._methods.robust.profiles import Profiles, count_twofold_genes
-
-from ._deconvolve import find_basis
 
 LEAST_GENES = 20
 
@@ -17,7 +14,7 @@ LEAST_GENES = 20
 @documented
 def similar_types(
     mdata: MuData,
-    groupby: str,
+    groupby: str | None = None,
     *,
     donor_key: str | None = None,
     layer: str | None = None,
@@ -58,11 +55,11 @@ def similar_types(
     ['Cytotoxic', 'Resting T']
     """
     inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
-    basis = find_basis(robust.METHOD, inputs, groupby, donor_key=donor_key)
-    assert basis.reference is not None
-    first, second = np.triu_indices(len(basis.types), 1)
-    n_genes = count_twofold_genes(Profiles.of_cells(basis.reference))[first, second]
-    names, n_cells = np.array(basis.types, dtype=object), basis.reference.n_cells
+    reference = inputs.reference(groupby, donor_key=donor_key)
+    profiles = Profiles.of_signature(reference.mean) if reference.kind == "signature" else Profiles.of_cells(reference)
+    first, second = np.triu_indices(len(reference.types), 1)
+    n_genes = count_twofold_genes(profiles)[first, second]
+    names, n_cells = np.array(reference.types, dtype=object), reference.n_cells
     pairs = pd.DataFrame({"type": names[first], "other": names[second], "n_genes": n_genes})
     pairs["too_alike"] = n_genes < LEAST_GENES
     pairs["n_cells"] = np.minimum(n_cells[first], n_cells[second])

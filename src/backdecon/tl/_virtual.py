@@ -1,7 +1,6 @@
 """Draw virtual cells from the models of a comparison, and compare their clusters with the real cells'."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,24 +9,22 @@ from anndata import AnnData
 from mudata import MuData
 
 from backdecon._backward.clusters import REAL, ClusterComparison, Sample, compare_samples
-from backdecon._backward.comparison import BASELINE, Candidate, Comparison
+from backdecon._backward.comparison import Candidate, Comparison
 from backdecon._backward.dropout import entry_probabilities, faded
 from backdecon._backward.ranks import Edges, bin_edges
-from backdecon._backward.scoring import reopen
-from backdecon._backward.storage import comparison_keys, find_comparison, unpack
+from backdecon._backward.reopen import rebin, reopen_cells
+from backdecon._backward.storage import comparison_key, read_comparison
 from backdecon._backward.tables import composition, diluted
 from backdecon._backward.virtual import Recipe, as_ranks, by_gene, real_bins
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed
-from backdecon._core.types import Floats, Ints, Labels, Seed
-from backdecon._inputs.inputs import reread_inputs
+from backdecon._core.types import BASELINE, Floats, Ints, Labels, Seed
 from backdecon._matrix.blocks import CellBlock
 from backdecon._matrix.cells import Cells
+from backdecon._methods.run import draw_seed
+from backdecon._store.record import arguments_of
 from backdecon._tables.colours import stored_colours
 from backdecon._tables.labels import as_text
-from backdecon.get._model import find_candidate
-
-from ._basis import draw_seed
 
 Table = Literal["reference", "signature"]
 
@@ -42,7 +39,7 @@ def sample_cells(
     model: str | None = None,
     table: Table | None = None,
     n_cells: int | Mapping[Any, int] = 2000,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     rng: Seed = 0,
 ) -> AnnData:
@@ -62,7 +59,7 @@ def sample_cells(
         Which of the model's tables to draw from. By default its first in :func:`backdecon.get.scores`.
     n_cells
         A total, which is divided among the subtypes as the real cells are, or a dict of subtype to number.
-    %(modalities)s
+    %(recorded_modalities)s
     %(rng)s
 
     Returns
@@ -86,15 +83,15 @@ def sample_cells(
     >>> bd.tl.sample_cells(mdata, n_cells={"S1": 100, "S2": 50}).shape
     (150, 90)
     """
-    comparison = unpack(find_comparison(mdata, key))
+    comparison = read_comparison(mdata, key)
     chosen, subtypes = _choose(comparison, model, table), _subtypes(comparison, n_cells)
     zero_share = None
     if comparison.zeros == "dropout":
         zero_share = _real_cells(mdata, key, comparison, sc_mod, bulk_mod)[1].zero_share
     types, bins = chosen.recipe(comparison, zero_share).draw(subtypes, np.random.default_rng(rng))
     obs = {
-        "subtype": pd.Categorical.from_codes(subtypes, comparison.design.subtypes.names),
-        "cell_type": pd.Categorical.from_codes(types, chosen.candidate.types),
+        "subtype": pd.Categorical.from_codes(subtypes, comparison.split.subtypes.names),
+        "cell_type": pd.Categorical.from_codes(types, chosen.candidate.expression.types),
     }
     return AnnData(
         as_ranks(bins, zero_share),
@@ -115,7 +112,7 @@ def compare_clusters(
     n_cells: int = 2000,
     n_clusters: int | None = None,
     embedding: Literal["pca", "tsne"] = "pca",
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
     rng: Seed = 0,
 ) -> ClusterComparison:
@@ -139,7 +136,7 @@ def compare_clusters(
         The number of clusters in each set. By default each set has the number with the best BIC, which may be one.
     embedding
         The coordinates to plot: the real cells' first two principal components, or a t-SNE of each set, which is slow.
-    %(modalities)s
+    %(recorded_modalities)s
     %(rng)s
 
     Returns
@@ -164,15 +161,15 @@ def compare_clusters(
     >>> clusters.scores.set_index("model")["ari_real"].idxmax()
     'lsfit M1'
     """
-    comparison = unpack(find_comparison(mdata, key))
-    design, seed = comparison.design, draw_seed(rng) % 2**32
+    comparison = read_comparison(mdata, key)
+    split, seed = comparison.split, draw_seed(rng) % 2**32
     _check_count("n_cells", n_cells, 3)
     if n_clusters is not None:
         _check_count("n_clusters", n_clusters, 2)
     if embedding not in ("pca", "tsne"):
         raise ValueError(f"`embedding` must be 'pca' or 'tsne', found {embedding!r}.")
     chosen = {name: _choose(comparison, name, table) for name in _model_names(comparison, models)}
-    rng, scored = np.random.default_rng(seed), np.flatnonzero(design.held_out)
+    rng, scored = np.random.default_rng(seed), np.flatnonzero(split.held_out)
     rows = np.sort(rng.choice(scored, min(n_cells, len(scored)), replace=False))
     _check_size(len(rows) * (1 + len(chosen)), comparison)
 
@@ -180,20 +177,21 @@ def compare_clusters(
     zero_share = edges.zero_share if comparison.zeros == "dropout" else None
     counts, totals = cells.take(rows)
     block = CellBlock(slice(len(rows)), counts, totals, np.diff(counts.indptr))
-    subtypes = Labels(design.subtypes.codes[rows], design.subtypes.names)
-    labels = None if design.types is None else Labels(design.types.codes[rows], design.types.names)
+    subtypes = Labels(split.subtypes.codes[rows], split.subtypes.names)
+    labels = None if split.types is None else Labels(split.types.codes[rows], split.types.names)
     samples = {REAL: Sample(as_ranks(real_bins(block, edges, zeros_apart=zero_share is not None), zero_share), labels)}
     for name, model in chosen.items():
         # A model's cells must not depend on which others are compared.
         types, bins = model.recipe(comparison, zero_share).draw(subtypes.codes, np.random.default_rng([seed, 1]))
-        samples[name] = Sample(as_ranks(bins, zero_share), Labels(types, model.candidate.types))
+        samples[name] = Sample(as_ranks(bins, zero_share), Labels(types, model.candidate.expression.types))
 
     result = compare_samples(samples, subtypes, n_clusters, embedding, seed)
+    arguments = arguments_of(comparison.record)
     columns = {"subtype": "subtype_key", "cell_type": "groupby"}
     result.cells.attrs["colors"] = {
-        name: stored_colours(mdata.mod[sc_mod], column)
+        name: stored_colours(mdata.mod[sc_mod or arguments.get("sc_mod", "sc")], column)
         for name, argument in columns.items()
-        if isinstance(column := comparison.parameters.get(argument), str)
+        if isinstance(column := arguments.get(argument), str)
     }
     return result
 
@@ -205,21 +203,23 @@ class _Chosen(NamedTuple):
     scores: pd.Series
 
     def recipe(self, comparison: Comparison, zero_share: Floats | None) -> Recipe:
-        design, groups = comparison.design, comparison.markers.cat.codes.to_numpy(int)
-        table = self.candidate.tables[self.scores["table"]]
-        shares = composition(diluted(self.candidate.fractions, design, self.scores.get("purity", 1)), design)
+        split, groups = comparison.split, comparison.markers.cat.codes.to_numpy(int)
+        table = self.candidate.expression.tables[self.scores["table"]]
+        shares = composition(diluted(self.candidate.fractions, split, self.scores.get("purity", 1)), split)
         if zero_share is None:
             return Recipe(shares, by_gene(table, groups))
-        overall = shares[design.subtypes.codes[design.held_out]].mean(axis=0)
+        overall = shares[split.subtypes.codes[split.held_out]].mean(axis=0)
         sharp = entry_probabilities(table, overall, groups, zero_share, self.scores["dropout"])
         return Recipe(shares, faded(sharp, zero_share, self.scores["contrast"]))
 
 
 def _choose(comparison: Comparison, model: str | None, table: Table | None) -> _Chosen:
-    candidate, scores = find_candidate(comparison, model), comparison.ranking.scores
-    if table is not None and table not in candidate.tables:
-        raise KeyError(f"The model {candidate.model!r} has no table {table!r}, only {listed(candidate.tables)}.")
-    rows = scores[scores["table"].isin([table] if table else list(candidate.tables))]
+    candidate, scores = comparison.candidate(model), comparison.ranking.scores
+    if table is not None and table not in candidate.expression.tables:
+        raise KeyError(
+            f"The model {candidate.model!r} has no table {table!r}, only {listed(candidate.expression.tables)}."
+        )
+    rows = scores[scores["table"].isin([table] if table else list(candidate.expression.tables))]
     own = rows[rows["model"] == candidate.model]
     # The estimator that is reported when nothing can be ranked may not have been scored. It shares the best's table.
     return _Chosen(candidate, (own if len(own) else rows).iloc[0])
@@ -236,18 +236,18 @@ def _model_names(comparison: Comparison, models: str | Sequence[str] | None) -> 
 
 
 def _real_cells(
-    mdata: MuData, key: str | None, comparison: Comparison, sc_mod: str, bulk_mod: str
+    mdata: MuData, key: str | None, comparison: Comparison, sc_mod: str | None, bulk_mod: str
 ) -> tuple[Cells, Edges]:
     """Return the markers of the cells that were compared, and their bins."""
-    inputs = reread_inputs(mdata, comparison.parameters, sc_mod, bulk_mod)
+    key = comparison_key(mdata, key)
     # Under the paper's zero rule the cells are checked without holding each one's binned non-zeros.
-    cells = reopen(inputs, replace(comparison, zeros="include"), key or comparison_keys(mdata)[-1]).cells
+    cells = rebin(*reopen_cells(mdata, key, comparison, sc_mod, bulk_mod), key, comparison, "include").cells
     return cells, bin_edges(cells, among_non_zeros=comparison.zeros == "dropout")
 
 
 def _subtypes(comparison: Comparison, n_cells: int | Mapping[Any, int]) -> Ints:
     """Return the subtype of each virtual cell."""
-    codes, names = comparison.design.subtypes
+    codes, names = comparison.split.subtypes
     if not isinstance(n_cells, Mapping):
         _check_count("n_cells", n_cells, 1)
         _check_size(n_cells, comparison)

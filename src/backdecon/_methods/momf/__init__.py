@@ -35,7 +35,7 @@ def fit(
     # No type can have made the reads of a gene that no cell has.
     genes = np.flatnonzero(reference.counts.any(axis=1))
     reference = reference.select(genes)
-    cells = reference.sample_cells(CELLS_PER_TYPE, problem.rng)
+    cells = problem.cells(CELLS_PER_TYPE).select(genes)
     solution = solve_em(_by_sample(problem.bulk, genes), cells, Prior.of(reference), rounds)
     profiles = np.zeros((len(problem.genes), len(problem.types)))
     profiles[genes] = solution.profiles
@@ -65,7 +65,7 @@ def _fit_admm(problem: Problem, reference: Reference, rounds: int, max_gigabytes
             "(`bd.pp.momf_genes`), or raise `max_gigabytes=`."
         )
     bulk = sparse.csr_array(problem.bulk.T * problem.depth[:, None] / MILLION, dtype=np.float32)
-    data = sparse.vstack([bulk, reference.sample_cells(n_cells, problem.rng).counts], format="csr")
+    data = sparse.vstack([bulk, problem.cells(n_cells).counts], format="csr")
     grand_total = reference.counts.sum()
     loadings, profiles, residual = solve_admm(data, reference.counts.T / grand_total * MILLION, rounds)
     # The published panel pools each type's cells, so that it grows with their number and the loadings shrink.
@@ -86,4 +86,5 @@ METHOD = Method(
     genes="all",
     unit="counts",
     needs_counts=True,
+    needs_single_cells=True,
 )

@@ -6,7 +6,8 @@ import numpy as np
 
 from backdecon._core.messages import progress, warn
 from backdecon._core.types import MILLION, Floats
-from backdecon._reference.reference import CellSample, Reference
+from backdecon._reference.reference import Reference
+from backdecon._reference.sampling import CellSample
 from backdecon._solvers.scaling import shares
 
 from .bulk import BulkModel
@@ -34,7 +35,7 @@ class Prior(NamedTuple):
         unseen = one_count / (1 + one_count / panel.mean(axis=1, keepdims=True))
         variance = np.maximum((panel + unseen) * one_count, reference.variance / reference.n_cells)
         if reference.donors is not None:
-            variance = np.maximum(variance, reference.donors.variance_of_mean(len(one_count)))
+            variance = np.maximum(variance, reference.donors.variance_of_mean)
         return cls(panel + unseen / 20, variance)
 
     def log_density(self, profiles: Floats) -> float:

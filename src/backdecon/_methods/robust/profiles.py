@@ -45,7 +45,7 @@ class Profiles(NamedTuple):
         exposure = depth + PRIOR_MOLECULES / overall
         variance = reference.variance / reference.n_cells
         if reference.donors is not None:
-            variance = np.maximum(variance, reference.donors.variance_of_mean(len(depth)))
+            variance = np.maximum(variance, reference.donors.variance_of_mean)
         return cls((counts + PRIOR_MOLECULES) / exposure, (np.maximum(variance * depth**2, counts) + 1) / exposure**2)
 
     @classmethod

@@ -3,26 +3,20 @@
 import numpy as np
 from mudata import MuData
 
-from backdecon._backward.storage import comparison_keys, find_comparison
+from backdecon._backward.storage import comparison_key
 from backdecon._core.types import Labels
-from backdecon._inputs.inputs import modality
-from backdecon._store.results import find_record
+from backdecon._store.reading import find_result
+from backdecon._store.slots import modality
 from backdecon._tables.labels import read_labels, renamed
 
 NO_GROUP = "NA"
 
 
-def comparison_key(mdata: MuData, key: str | None) -> str:
-    """Return the key of a comparison. Without one, that of the latest, which need not be the latest result."""
-    find_comparison(mdata, key)
-    return comparison_keys(mdata)[-1] if key is None else key
-
-
 def result_title(mdata: MuData, key: str | None, model: str | None, bulk_mod: str) -> tuple[str, str]:
     """Return the key of a result or of a model's comparison, and a title that names the method."""
     if model is None:
-        key, record = find_record(modality(mdata, bulk_mod, "bulk_mod"), key)
-        model = record["method"]
+        stored = find_result(mdata, key, bulk_mod)
+        key, model = stored.key, stored.record["method"]
     else:
         key = comparison_key(mdata, key)
     return key, key if key == model else f"{model} ({key})"
