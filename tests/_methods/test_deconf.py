@@ -41,5 +41,11 @@ def test_fast_version_says_when_no_start_works(monkeypatch):
     monkeypatch.setattr(deconf, "MAX_STARTS", 3)
     bulk = np.ones((20, 12))
     bulk[0] = 1e6
-    with pytest.raises(ValueError, match="left one of 10 components unused"):
+    with pytest.raises(ValueError, match=r"3 starts, .* left at least \d of 10 components unused"):
         deconf.fit_fast(problem_of(bulk, 10))
+
+
+def test_fast_version_soon_gives_up_far_too_many_components():
+    bulk, _, _ = mixtures(n_types=2, n_samples=60)
+    with pytest.raises(ValueError, match="In each of 10 starts"):
+        deconf.fit_fast(problem_of(bulk, 60))

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from reference_data import expected
 from regression_data import assert_matches, mixtures, signature_and_bulk
+from scipy.optimize import nnls
 
 from backdecon._methods import dwls
 from backdecon._methods.contract import Problem
@@ -47,3 +48,26 @@ def test_too_few_genes_to_choose_a_cap_are_reported():
     with pytest.warns(UserWarning, match="6 samples without weights"):
         result = dwls.fit(problem)
     np.testing.assert_allclose(result.fractions, truth, atol=1e-8)
+
+
+@pytest.mark.parametrize("kind", ["plain", "near twins", "in parts"])
+def test_many_types_get_the_cap_that_plain_regressions_choose(kind, monkeypatch):
+    signature, bulk, _ = mixtures(n_genes=400, n_types=26, n_samples=2)
+    rng = np.random.default_rng(0)
+    bulk *= rng.lognormal(0, 0.3, bulk.shape)
+    if kind == "near twins":
+        signature[:, 1] = signature[:, 0] * rng.lognormal(0, 1e-4, 400)
+    elif kind == "in parts":
+        monkeypatch.setattr("backdecon._methods.dwls_cap._EQUATION_BYTES", 2**18)
+
+    def spread(sample, weights):
+        design, target = signature * np.sqrt(weights)[:, None], sample * np.sqrt(weights)
+        factors = [(*np.linalg.qr(design[half]), target[half]) for half in gene_subsets(400).T]
+        fits = np.array([np.linalg.solve(r, q.T @ y) for q, r, y in factors])
+        return (fits / fits.sum(axis=1, keepdims=True)).var(axis=0).mean()
+
+    for sample, chosen in zip(bulk.T, dwls.dwls(signature, bulk).dampening, strict=True):
+        fitted = signature @ nnls(signature, sample)[0]
+        weights = (fitted.max() / fitted) ** 2
+        caps = 2.0 ** np.arange(np.ceil(np.log2(weights.max())))
+        assert chosen == 1 + np.argmin([spread(sample, np.minimum(weights, cap)) for cap in caps])

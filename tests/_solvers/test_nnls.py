@@ -86,3 +86,17 @@ def test_a_bad_problem_spoils_only_its_own_row(solve, bad):
 def test_shapes_must_agree():
     with pytest.raises(ValueError, match="shape"):
         nnls(np.eye(3), np.ones((4, 2)))
+
+
+@pytest.mark.parametrize("kind", ["plain", "zero", "duplicate", "uneven"])
+def test_many_columns_that_are_mostly_in_use(kind):
+    rng = np.random.default_rng(0)
+    design = rng.gamma(1, size=(80, 20)) * (10 ** rng.uniform(-3, 3, 20) if kind == "uneven" else 1)
+    y = design / design.mean(axis=0) @ rng.random((20, 50)) + rng.normal(size=(80, 50))
+    if kind in {"zero", "duplicate"}:
+        design[:, 3] = 0 if kind == "zero" else design[:, 4]
+    x = nnls(design.T @ design, y.T @ design, rng.random((50, 20)) < 0.8)
+    best = np.array([scipy_nnls(design, column) for column in y.T])
+    np.testing.assert_allclose(x @ design.T, best @ design.T, atol=1e-9)
+    if kind != "duplicate":
+        np.testing.assert_array_equal(x > 0, best > 0)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse.linalg import eigsh
 
 from backdecon._core.types import Floats
 from backdecon._solvers.inexact_nnls import inexact_nnls
@@ -22,6 +21,9 @@ Solver: TypeAlias = Callable[[Floats, Floats, Floats], Floats]
 
 MAX_STEPS = 1_000
 MAX_STARTS = 1_000
+_FIRST_STARTS = 10
+_HOPELESS = 12
+"""If starts leave so many components unused on average, fewer than one in e¹² will use them all."""
 
 
 def deconf_original(bulk: Floats, start: Factors) -> Factors:
@@ -76,6 +78,8 @@ class _SpectralResidual:
         self._guess = np.cos(np.arange(len(self._gram)))
 
     def __call__(self, profiles: Floats, weights: Floats) -> float:
+        from scipy.sparse.linalg import eigsh
+
         left, right = (weights.T, profiles.T) if self._wide else (profiles, weights)
         half = left.T @ self._data - left.T @ left @ right / 2
         gram = self._gram - np.vstack([right, half]).T @ np.vstack([half, right])
@@ -108,13 +112,15 @@ def fit_fast(problem: Problem) -> Fit:
 
     def solve(bulk: Floats, _: Floats | None) -> Factors:
         n_types = len(problem.types)
-        for _attempt in range(MAX_STARTS):
+        unused: list[int] = []
+        while len(unused) < MAX_STARTS and (len(unused) < _FIRST_STARTS or np.mean(unused) < _HOPELESS):
             factors = deconf_fast(bulk, problem.rng.uniform(size=(len(bulk), n_types)))
             if not _has_unused_component(factors.weights):
                 return _on_the_scale_of(bulk, factors)
+            unused.append(int(np.count_nonzero(~factors.weights.any(axis=1))))
         raise ValueError(
-            f"In each of {MAX_STARTS:,} starts, 'deconf_fast' left one of {n_types} components unused: the samples "
-            "are too much alike. Use fewer types, or method='nmf'."
+            f"In each of {len(unused):,} starts, 'deconf_fast' left at least {min(unused)} of {n_types} components "
+            "unused: the samples are too much alike. Use fewer types, or method='nmf'."
         )
 
     return factorise(problem, solve)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from backdecon._core.messages import progress
+from backdecon._core.threads import thread_map
 from backdecon._core.types import Bools, Floats
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls, simplex_qp
@@ -16,26 +17,27 @@ MAX_WARM_ROUNDS = 2_000
 MAX_EXACT_ROUNDS = 500
 CHECK_EVERY = 10
 TOLERANCE = 1e-4
-_TINY = np.finfo(float).tiny
+_NEGLIGIBLE = 1e-30
 
 
 class Loss:
     """Squared error between the bulk and a factorisation, over all entries or over those in a mask."""
 
     def __init__(self, bulk: Floats, mask: Bools | None = None) -> None:
-        self._mask = None if mask is None else mask.astype(float)
+        self._mask = None if mask is None else mask.astype(bulk.dtype)
         self._bulk = bulk if mask is None else bulk * mask
         self._total = np.vdot(self._bulk, self._bulk)
+        self.dtype = bulk.dtype
 
     def for_profiles(self, weights: Floats) -> tuple[Floats, Floats]:
         """Return the normal equations of each gene."""
-        gram = weights @ weights.T if self._mask is None else WeightedGram(weights.T)(self._mask.T)
+        gram = weights @ weights.T if self._mask is None else WeightedGram(weights.T, self.dtype)(self._mask.T)
         return gram, self._bulk @ weights.T
 
     def for_weights(self, profiles: Floats) -> tuple[Floats, Floats]:
         """Return the normal equations of each sample."""
-        gram = profiles.T @ profiles if self._mask is None else WeightedGram(profiles)(self._mask)
-        return gram, self._bulk.T @ profiles
+        gram = profiles.T @ profiles if self._mask is None else WeightedGram(profiles, self.dtype)(self._mask)
+        return gram, (profiles.T @ self._bulk).T
 
     def norm(self, gram: Floats, rhs: Floats, weights: Floats) -> float:
         """Return the root of the squared error, given the samples' normal equations."""
@@ -46,23 +48,34 @@ def _times(gram: Floats, x: Floats) -> Floats:
     return x @ gram if gram.ndim == 2 else np.einsum("nkl,nl->nk", gram, x)
 
 
-def _multiplicative_step(gram: Floats, rhs: Floats, x: Floats) -> Floats:
-    return x * rhs / (_times(gram, x) + _TINY)
+def _multiply(gram: Floats, rhs: Floats, x: Floats) -> None:
+    fitted = _times(gram, x)
+    fitted += np.finfo(x.dtype).tiny
+    x *= rhs
+    x /= fitted
 
 
-def warm_up(loss: Loss, start: Factors) -> Factors:
-    """Run the first phase: multiplicative updates."""
-    profiles, weights, _ = start
-    initial = error = loss.norm(*loss.for_weights(profiles), weights)
+def warm_up(loss: Loss, start: Factors, rough: Loss | None = None) -> Factors:
+    """Run the first phase: multiplicative updates, on `rough` if given, which is the same loss in single precision."""
+    rough = rough or loss
+    profiles, weights = start.profiles.astype(rough.dtype, order="C"), start.weights.astype(rough.dtype)
+
+    def measure() -> float:
+        return loss.norm(*loss.for_weights(profiles.astype(float)), weights.astype(float))
+
+    initial = error = measure()
     for rounds in range(1, MAX_WARM_ROUNDS + 1):
-        profiles = _multiplicative_step(*loss.for_profiles(weights), profiles)
-        gram, rhs = loss.for_weights(profiles)
-        weights = shares(_multiplicative_step(gram, rhs, weights.T).T)
+        _multiply(*rough.for_profiles(weights), profiles)
+        _multiply(*rough.for_weights(profiles), weights.T)
+        weights = shares(weights)
         if rounds % CHECK_EVERY == 0:
-            previous, error = error, loss.norm(gram, rhs, weights)
+            previous, error = error, measure()
             if previous - error <= TOLERANCE * initial:
                 break
-    return Factors(profiles, weights, rounds)
+            # Many processors are slow with numbers that are about to underflow.
+            for factor in (profiles, weights) if rough is not loss else ():
+                np.maximum(factor, _NEGLIGIBLE * np.sign(factor), out=factor)
+    return Factors(profiles.astype(float), weights.astype(float), rounds)
 
 
 def refine(loss: Loss, start: Factors) -> Factors:
@@ -82,8 +95,8 @@ def refine(loss: Loss, start: Factors) -> Factors:
 
 def rad(bulk: Floats, starts: list[Factors], mask: Bools | None = None) -> Factors:
     """Run both phases from each start, and keep the result whose profiles overlap least."""
-    loss = Loss(bulk, mask)
-    results = (refine(loss, warm_up(loss, start)) for start in progress(starts, "RAD"))
+    loss, rough = Loss(bulk, mask), Loss(bulk.astype(np.float32), mask)
+    results = progress(thread_map(lambda start: refine(loss, warm_up(loss, start, rough)), starts), "RAD", len(starts))
     return min(results, key=lambda result: np.triu(result.profiles.T @ result.profiles, 1).sum())
 
 

@@ -14,6 +14,8 @@ from backdecon._core.types import Floats, Ints
 _ROUNDING = 4 * float(np.finfo(np.float64).eps)
 # A column with less than this share of its squared length outside the span of the others is left out of a start.
 _DEPENDENT = 1e-10
+_MANY_COLUMNS = 16
+_WELL_CONDITIONED = 1e6
 
 
 def nnls(gram: Floats, rhs: Floats, start: Floats | None = None) -> Floats:
@@ -32,13 +34,36 @@ def nnls(gram: Floats, rhs: Floats, start: Floats | None = None) -> Floats:
     -------
     (N, K). A problem that holds a value which is not finite gives a row of NaN.
     """
-    return _solve(gram, rhs, start, on_simplex=False)
+    n, k = rhs.shape
+    x = None
+    if gram.shape == (k, k) and start is not None and n > k >= _MANY_COLUMNS and (start > 0).mean() > 0.5:
+        x = _solve_dual(gram, rhs, start)
+    return _solve(gram, rhs, start, on_simplex=False) if x is None else x
 
 
 def simplex_qp(gram: Floats, rhs: Floats, start: Floats | None = None) -> Floats:
     """Minimise ``|S x - y|²`` over ``x >= 0`` with ``sum(x) = 1``. Arguments and result are as in `nnls`."""
     x = _solve(gram, rhs, start, on_simplex=True)
     return x / x.sum(axis=1, keepdims=True)
+
+
+def _solve_dual(gram: Floats, rhs: Floats, start: Floats) -> Floats | None:
+    """Solve for the multipliers of the zeros, which are the fewer. Return None unless the inverse is accurate."""
+    used = gram.diagonal() > 0
+    if not (used.any() and np.isfinite(gram).all() and np.isfinite(rhs).all()):
+        return None
+    scale = gram.diagonal()[used] ** -0.5
+    values, vectors = np.linalg.eigh(gram[np.ix_(used, used)] * scale * scale[:, None])
+    if values[0] * _WELL_CONDITIONED < values[-1]:
+        return None
+    root = np.zeros((len(gram), len(values)))
+    root[used] = scale[:, None] * vectors / np.sqrt(values)
+    inverse = root @ root.T
+    x = rhs @ inverse
+    multipliers = _solve(inverse, -x, 1.0 * (start <= 0), on_simplex=False)
+    x += multipliers @ inverse
+    x *= multipliers == 0
+    return np.maximum(x, 0, out=x)
 
 
 def _solve(gram: Floats, rhs: Floats, start: Floats | None, *, on_simplex: bool) -> Floats:
@@ -51,9 +76,7 @@ def _solve(gram: Floats, rhs: Floats, start: Floats | None, *, on_simplex: bool)
         diagonal = grams.diagonal(axis1=1, axis2=2)
         shortest = diagonal.min(axis=1, where=diagonal > 0, initial=np.inf)
         grams = grams + np.where(np.isfinite(shortest), shortest, 1)[:, None, None]
-    x = np.ones((n, k))
-    if start is not None:
-        x[:] = start
+    x = np.ones((n, k)) if start is None else np.array(start, np.float64, order="C")
     # One dtype and layout, so that the kernel is compiled once.
     grams, rhs = (np.require(array, np.float64, ["C", "W"]) for array in (grams, rhs))
     _solve_all(grams, rhs, x, on_simplex)
@@ -99,7 +122,7 @@ def _solve_all(grams: Floats, rhs: Floats, solutions: Floats, on_simplex: bool) 
             if blocking < 0:
                 for i in range(size):
                     x[free[i]] = target[i]
-                entering = _entering(gram, b, x, free, size, anchor)
+                entering = _entering(gram, b, x, free, size, anchor, work)
                 if entering < 0 or size == k:
                     break
                 free[size] = entering
@@ -164,21 +187,23 @@ def solve_free(factor: Floats, b: Floats, free: Ints, size: int, anchor: int, wo
 
 
 @kernel(error_model="numpy")
-def _entering(gram: Floats, b: Floats, x: Floats, free: Ints, size: int, anchor: int) -> int:
+def _entering(gram: Floats, b: Floats, x: Floats, free: Ints, size: int, anchor: int, work: Floats) -> int:
     """Return the column at zero along which the objective falls fastest, or -1 at the optimum."""
     on_simplex = anchor >= 0
+    descent, magnitude, offset = work[0], work[1], b[anchor] if on_simplex else 0.0
+    for j in range(len(b)):
+        descent[j], magnitude[j] = b[j] - offset, abs(b[j] - offset)
+    for i in range(size):
+        column, weight = free[i], x[free[i]]
+        given = gram[anchor, column] * weight if on_simplex else 0.0
+        for j in range(len(b)):
+            own = gram[column, j] * weight
+            descent[j] -= own - given
+            magnitude[j] += abs(own) + abs(given)
     best, entering = 0.0, -1
     for j in range(len(b)):
-        if x[j] > 0 or gram[j, j] <= 0:
-            continue
-        descent = b[j] - b[anchor] if on_simplex else b[j]
-        magnitude = abs(descent)
-        for i in range(size):
-            own = gram[j, free[i]] * x[free[i]]
-            given = gram[anchor, free[i]] * x[free[i]] if on_simplex else 0.0
-            descent -= own - given
-            magnitude += abs(own) + abs(given)
-        slope = descent / np.sqrt(gram[j, j])
-        if descent > _ROUNDING * len(b) * magnitude and slope > best:
-            best, entering = slope, j
+        if descent[j] > _ROUNDING * len(b) * magnitude[j] and x[j] <= 0 and gram[j, j] > 0:
+            slope = descent[j] / np.sqrt(gram[j, j])
+            if slope > best:
+                best, entering = slope, j
     return entering
