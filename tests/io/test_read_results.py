@@ -46,3 +46,47 @@ def test_types_need_names_of_their_own(tmp_path, read, text, message):
     (tmp_path / "table.csv").write_text(text)
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "table.csv")
+
+
+SCORES = pd.DataFrame({"B-cells": [0.1, 0.2], "CD8+ T-cells": [0.05, 0], "Fibroblasts": [0.3, 0.1]}, ["ctl", "drug"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SCORES.assign(ImmuneScore=0.1, StromaScore=0.15, MicroenvironmentScore=0.25).T.to_csv(sep="\t"),
+        SCORES.to_csv(index_label="cell_type"),
+        SCORES.T.to_csv(index_label="cell_type"),
+        SCORES.T.to_csv(),
+        SCORES.assign(**{"R.squared": 0.8, "p.value": 0.1, "Total": 0.4}).to_csv(),
+        SCORES.rename_axis("sample").reset_index().melt("sample", var_name="cell_type").to_csv(index=False),
+        SCORES.rename_axis("patient").reset_index().melt("patient", var_name="cell_type").to_csv(),
+    ],
+    ids=["xCell", "TIMER2", "immunedeconv", "MCP-counter", "fit", "long", "long by patient"],
+)
+def test_results_that_make_no_whole(tmp_path, text):
+    (tmp_path / "results.csv").write_text(text)
+    pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv"), SCORES)
+
+
+def test_sums_outweigh_the_name_of_the_first_column(tmp_path):
+    FRACTIONS.to_csv(tmp_path / "results.csv", index_label="cell_type")
+    pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv"), FRACTIONS)
+
+
+@pytest.mark.parametrize(
+    "option", [{"samples": "columns"}, {"samples": ["ctl", "drug"]}, {"types": list("pqr")}], ids=str
+)
+def test_an_orientation_in_doubt_is_asked_for(tmp_path, option):
+    scores = SCORES.set_axis(list("pqr"), axis=1)
+    scores.T.to_csv(tmp_path / "results.csv")
+    with pytest.raises(ValueError, match=r"may be its rows \('p'.*columns \('ctl'.*samples="):
+        bd.io.read_proportions(tmp_path / "results.csv")
+    pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv", **option), scores)
+
+
+def test_a_column_beyond_the_whole_is_named(tmp_path):
+    FRACTIONS.assign(quality=[0.9, 0.8, 0.95]).to_csv(tmp_path / "results.csv", index_label="sample")
+    with pytest.raises(ValueError, match="'quality' may be no cell types"):
+        bd.io.read_proportions(tmp_path / "results.csv")
+    pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv", types=list(FRACTIONS)), FRACTIONS)

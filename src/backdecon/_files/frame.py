@@ -7,8 +7,11 @@ from anndata import AnnData
 from backdecon._core.messages import listed, logger
 from backdecon._tables.labels import as_text
 
-from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SUMMARY_ROWS, role
-from .samples import typed
+from .columns import keep_samples
+from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SUMMARY_ROWS, describing_genes, role
+from .long import widened
+from .sheets import typed
+from .table import Table
 
 _DESCRIBED = GENE_COLUMNS | ANNOTATION_COLUMNS
 
@@ -24,11 +27,18 @@ def to_anndata(frame: pd.DataFrame, *, genes_in_rows: bool) -> AnnData:
     values = numbers.to_numpy(float, na_value=np.nan) if any(numbers.dtypes != "float32") else numbers.to_numpy()
     values = np.require(values, requirements="W")  # pandas 3 lends read-only views, which scanpy cannot work on
     others = pd.DataFrame(index=numbers.columns.map(as_text).rename(None))
-    obs, var, values = (others, labels, values.T) if genes_in_rows else (labels, others, values)
+    table = Table(values=values.T, rows=labels, columns=others)
+    try:
+        advice = "Pass only the samples' columns, or an AnnData."
+        table = keep_samples(widened(table), name="sample", advice=advice) if genes_in_rows else table.transposed()
+    except ValueError as error:
+        raise ValueError(f"Cannot use the bulk's table: {error}") from None
+    obs, var = table.columns, table.rows
     is_summary = var.index.str.fullmatch(SUMMARY_ROWS)
-    if aside := [*labels.columns, *var.index[is_summary]]:
+    if aside := [*var.columns, *obs.columns, *var.index[is_summary]]:
         logger.info(f"Set aside as neither genes nor samples: {listed(aside)}")
-    bulk = AnnData(values[:, ~is_summary] if is_summary.any() else values)
+    genes = ~is_summary if is_summary.any() else slice(None)
+    bulk = AnnData(table.values[:, genes], layers={unit: layer[:, genes] for unit, layer in table.layers.items()})
     # Set afterwards: the constructor would advise making repeated names unique.
     bulk.obs, bulk.var = obs, var[~is_summary]
     return bulk
@@ -48,12 +58,13 @@ def _split(frame: pd.DataFrame, *, genes_in_rows: bool) -> tuple[pd.DataFrame, p
                 "Correct it, and convert it with `pd.to_numeric`."
             )
     kinds = [role(str(name), _DESCRIBED) if genes_in_rows else None for name in frame.columns]
-    is_label |= [kind not in {None, "name"} for kind in kinds]
+    if genes_in_rows:
+        is_label[list(describing_genes(list(map(str, frame.columns))))] = True
     labels = frame.loc[:, is_label].rename(
         columns={name: kind for name, kind in zip(frame.columns, kinds, strict=True) if kind in {"symbol", "length"}}
     )
     names = frame.index
     if names.equals(pd.RangeIndex(len(frame))) and is_label[:1].any():
         names, labels = pd.Index(labels.iloc[:, 0]), labels.iloc[:, 1:]
-    labels = typed(labels.reset_index(drop=True)).set_axis(names.astype(object).map(as_text))
+    labels = typed(labels).set_axis(names.astype(object).map(as_text))
     return labels, frame.loc[:, ~is_label] if is_label.any() else frame

@@ -4,36 +4,70 @@ A layout is nothing but its entries here. Column patterns are matched against th
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from backdecon._tables.labels import MISSING
+
+GAPS = MISSING | {"NA", "N/A", "n/a", "na", "NaN", "null", "NULL", "#N/A", "--", "not reported", "Not Reported"}
+"""What files hold where a value is missing."""
+
+GAPS_AMONG_NUMBERS = r"(?i:[-–—.?]|n\.?[ad]\.?|unknown|missing|not (available|applicable)|#[A-Z/0]+[!?])"
+"""What is a gap in a column of numbers that describes samples or genes, but may be a label in any other."""
 
 GENE_COLUMNS = {
     "id": r"(ensembl_?)?gene_?(stable_)?ids?(_version)?|ensembl(_?(gene|ids?))?|ensg(ene)?|id(_ref)?"
     r"|(feature|target|tracking|probe|probe_?set)_?id",
     "name": r"genes?|names?|features?|row_?names?|index|unnamed_0|x",
-    "symbol": r"((gene|hgnc|hugo|mgi)_?)?symbols?|(external_)?gene_?names?|feature_name|hugo",
+    "symbol": r"((gene|hgnc|hugo|mgi)_?)?symbols?|(external_)?gene_?(short_)?names?|feature_name|hugo"
+    r"|identifier|approved_symbol",
     "entrez": r"(entrez|ncbi)_?(gene)?_?(id)?",
 }
 """Columns that can name the genes, the most preferred first."""
 
 ANNOTATION_COLUMNS = {
-    "length": r"((gene|exon|exonic|transcript)_?)?length(_bp)?|width",
-    "effective_length": r"eff(ective)?_?length",
-    "other": r"(gene_)?(chr|chrom|chromosome(_name)?|seqnames?|strand|(start|end|stop)(_position)?)|reference"
-    r"|(gene_?)?(bio)?type|(gene_)?description|transcript_ids?(_s)?|gc_content|coverage"
-    r"|(grand_|row_)?(total|sum|mean)|average|basemean|log2foldchange|logfc|lfcse|p_?value|padj|fdr",
+    "length": r"((gene|exon|exonic|transcript|tx|cds|coding|union|merged|feature|mean|median|avg|max)_?)*"
+    r"(length|len)(_?(bp|kb)|_including_utrs_and_cds)?|width|gene_?size|basepairs",
+    "effective_length": r"eff(ective)?_?len(gth)?",
+    "other": r"(gene_?)?(chr|chrom|chromosome(_scaffold)?(_name)?|seqnames?|strand|locus|(bio)?type|description)"
+    r"|(gene|tx|transcript|chrom)_?(start|end)(_bp)?|(start|end)_(position|bp)|transcript_ids?(_s)?|gi|coverage"
+    r"|(\w+_)?(gc_?content|(pct|percent(age)?)_gc)|(grand_?|row_?)(total|sum|mean|var|sd)s?|sum|total_(counts?|reads)",
+    "statistic": r"(\w+_)?(base_?mean\w*|ave_?expr|log_?cpm|log2?_?(fc|ratio)\w*|(log2?_?)?fold_?change\w*|lfc(_?se)?"
+    r"|[pq]_?val(ue)?s?|p_?adj(ust(ed)?)?|adj_?p(_?val)?|fdr|(test|t|f|wald)_?stat|statistic|z_?score|pct_[12]"
+    r"|variances?|std?_?(dev|err(or)?)|standard_(deviation|error)|dispersions?|(conf|ci)_(lo|low|lower|hi|high|upper))"
+    r"(_\w+)?",
 }
 """Columns that describe genes and are never samples, though they may hold numbers."""
 
+ANNOTATION_RUNS = (
+    r"(chr|chrom|chromosome(_name)?|seqnames?|seqid|contig|(reference )?strand) start (end|stop)",
+    r"start (end|stop) (strand|width|chr|chrom|chromosome)",
+    r"ave_?expr [tf]( p_value adj_p_val b)?",
+    r"log_?cpm (lr|f)",
+    r"(t|stat) p_?val(ue)?",
+)
+"""Neighbouring columns that describe genes. On their own, `Start`, `T` or `B` can name samples."""
+
 UNITS = {
-    "counts": r"unstranded|expected_counts?|numreads|est_counts|(raw_?|read_?)?counts?",
-    "tpm": r"tpm(_unstranded)?",
+    "counts": r"unstranded|expected_counts?|numreads|est_counts|(raw[._ ]?|read[._ ]?)?counts?",
+    "tpm": r"tpm(_unstranded)?|abundance",
     "fpkm": r"[fr]pkm(_unstranded)?",
     "cpm": r"cpm",
+    "normalized": r"normali[sz]ed([._ ]?counts?)?|norm[._ ]?counts?",
+    "scaled_estimate": r"scaled_estimate",
     "fpkm_uq": r"fpkm_uq(_unstranded)?",
     "stranded_first": r"stranded_first",
     "stranded_second": r"stranded_second",
 }
-"""Columns that hold one sample in several units (GDC, RSEM, salmon, kallisto, StringTie), the best for `.X` first."""
+"""Words for a sample's unit, alone or beside its name as in `liver_TPM`, the best for `.X` first."""
+
+SUMMARIES = {
+    "mean": r"means?|avg|average",
+    "length": r"(eff(ective)?[._ ]?)?lengths?",
+    "statistic": r"sd|sem?|std|var|median|stat|score|rank|fc|id|^(min|max|cv|gc|disp|p|n)$",
+}
+"""Words that mark a summary of samples, as in `liver_sd`. All but the first also occur in samples' names."""
 
 STAR_COLUMNS = ("unstranded", "stranded_first", "stranded_second")
 """STAR writes no header."""
@@ -44,11 +78,26 @@ SUMMARY_ROWS = (
 )
 """Rows that count reads and are not genes: HTSeq's, STAR's and a spreadsheet's."""
 
-FIT_COLUMNS = r"p_?value|(pearson_)?correlation|rmse|absolute_score(_sig_score)?"
-"""What CIBERSORT and CIBERSORTx write beside the fractions."""
+FIT_COLUMNS = (
+    r"(\w+_)?(p_?value|(pearson_?|spearman_?)?corr?(elation)?|rmse|r_?2|r_?squared?|residuals?|absolute_score\w*"
+    r"|(immune|stromal?|microenvironment|estimate|cytotoxicity|infiltration)_?score)(_\w+)?|(grand_)?total|sum"
+)
+"""What CIBERSORTx, xCell and others write beside the fractions."""
 
-TYPE_COLUMN = r"cell_?types?"
+TYPE_COLUMN = r"cell_?(types?|populations?)|celltypes?"
 SAMPLE_COLUMN = r"(input_)?samples?(_?(id|name))?|mixtures?"
+SUBJECT_COLUMN = r"(samples?|patient|donor|subject|run|library|cluster|cell_?type)(_?(id|name|identifier))?"
+"""Columns that say whose value a row of a long table holds, even where they hold numbers."""
+
+TYPE_NAMES = (
+    r"t|b|(\w+_)?(cells?|\w+(cyte|phil|phage|blast|glia|thelial|thelium)s?|[tb]_?cells?|nk|cd[48]\w*|tregs?|[mp]?dcs?"
+    r"|mono|neurons?|dendritic|plasma|mast|cafs?|myeloid|lymphoid|stromal?|malignant|acinar|ductal|purity)(_\w+)?"
+)
+GENE_NAMES = re.compile(
+    r"\n(ENS[A-Z]*G\d{11}|(ACTB|GAPDH|B2M|EEF1A1|RP[LS]\d+|PTPRC|CD3[DEG]|CD79A|LYZ|MS4A1|NKG7|COL1A1)(?=[\n|]))",
+    re.IGNORECASE,
+)
+"""Names that show which way round a table is."""
 
 SAMPLE_FILES = (
     "*star_gene_counts.tsv*",
@@ -60,13 +109,16 @@ SAMPLE_FILES = (
 )
 """Files that are picked out of a program's output folder, at any depth."""
 
-SIDE_FILES = frozenset({".summary", ".log", ".parcel", ".md", ".json", ".bam", ".bai"})
-"""Endings of the files in a folder that hold no counts."""
+SIDE_FILES = re.compile(
+    r"(\.|~\$|readme|manifest|md5).*|.*\.(summary|log|parcel|md|json|bam|bai|pdf|html)", re.IGNORECASE
+)
+"""The files in a folder that hold no counts."""
 
 FILE_ENDING = re.compile(
     r"([._-]?(ReadsPerGene\.out\.tab|Aligned(\.sortedByCoord)?\.out|rna_seq\.augmented_star_gene_counts)"
     r"|(^|[._-])(quant(\.genes)?\.sf|abundance|htseq|(feature)?counts?|sorted|markdup)"
-    r"|\.((genes|isoforms)\.results|rsem|txt|[ct]sv|tab|out|gct|xlsx|h5ad|[bs]am|cram|gz|bz2))+$",
+    r"|\.((genes|isoforms)\.results|rsem|"
+    r"txt|[ct]sv|tab|out|gct|xlsx?|rds|h5ad|[bs]am|cram|gz|bz2|xz|zip))+$",
     re.IGNORECASE,
 )
 """The part of a file's name that does not name the sample."""
@@ -81,3 +133,24 @@ def role(name: str, patterns: Mapping[str, str]) -> str | None:
     """Return the key of the first pattern that a column name fits."""
     name = folded(name)
     return next((key for key, pattern in patterns.items() if re.fullmatch(pattern, name)), None)
+
+
+def is_a(name: str, pattern: str) -> bool:
+    """Whether a column name fits a pattern."""
+    return bool(re.fullmatch(pattern, folded(name)))
+
+
+def describing_genes(names: Sequence[str]) -> set[int]:
+    """Return the positions of the columns whose names, or whose neighbours' names, say that they are no samples."""
+    # Samples and cell types may be called `X`.
+    found = {i for i, name in enumerate(names) if role(name, GENE_COLUMNS | ANNOTATION_COLUMNS) not in {None, "name"}}
+    line = " ".join(map(folded, names))
+    for run in (run for pattern in ANNOTATION_RUNS for run in re.finditer(rf"\b{pattern}\b", line)):
+        found.update(range(line.count(" ", 0, run.start()), line.count(" ", 0, run.end()) + 1))
+    return found
+
+
+def has_genes_in_columns(rows: pd.Index, columns: pd.Index) -> bool:
+    """Whether the columns have names that only genes have, and the rows none."""
+    n_genes = len(GENE_NAMES.findall("\n".join(["", *columns, ""])))
+    return n_genes >= (2 if len(columns) > len(rows) else 5) and not GENE_NAMES.search("\n".join(["", *rows, ""]))

@@ -2,21 +2,32 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
-from pathlib import Path
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from backdecon._core.messages import listed, logger, warn
-from backdecon._core.types import Ints
 
-from .layouts import FILE_ENDING, SAMPLE_COLUMN, role
-from .preambles import read_geo_samples
-from .text import MISSING, FilePath, find_separator, open_sheets, proves_decimal, reading, split
+from .layouts import FILE_ENDING, GAPS
+from .sheets import spelled, typed
 
-_QUANTITY = r"[-+<>$€£]? ?(?:\d{1,3}(?:[.,'\s]\d{3})+|\d+)(?:[.,]\d+)?(?:[eE][-+]?\d+)? ?[%€]?"
+
+class _Join(NamedTuple):
+    """One column of a sheet as the source of the samples' names."""
+
+    sheet: pd.DataFrame
+    key: str
+    rows: list[list[int]]
+    """The rows that describe each sample."""
+    is_partial: bool
+    """Whether the names on one side only begin with those on the other."""
+
+    @property
+    def n_told_apart(self) -> int:
+        """A column of groups can fit every sample, so what counts is how many it tells apart."""
+        return len({rows[0] for rows in self.rows if rows})
 
 
 def names_from_files(paths: Sequence[str]) -> list[str]:
@@ -29,147 +40,114 @@ def names_from_files(paths: Sequence[str]) -> list[str]:
     return list(paths)
 
 
-def read_sheets(metadata: FilePath | pd.DataFrame) -> list[pd.DataFrame]:
-    """Return the tables that may describe the samples, with every possible source of names as a column."""
-    if isinstance(metadata, pd.DataFrame):
-        # The default index is a position, and must not pass for samples called 0, 1, 2.
-        is_position = metadata.index.name is None and metadata.index.equals(pd.RangeIndex(len(metadata)))
-        return [metadata if is_position else metadata.reset_index(names=_free_name(metadata))]
-    path = Path(metadata).expanduser()
-    with reading(path), ExitStack() as stack:
-        texts = [stack.enter_context(text) for text in open_sheets(path).values()]
-        return [geo if (geo := read_geo_samples(text)) is not None else _read_sheet(list(text)) for text in texts]
-
-
 def n_described(samples: pd.Index, sheets: list[pd.DataFrame]) -> int:
     """Count the samples that the best column of the sheets names."""
-    return max((int((rows >= 0).sum()) for *_, rows in _pairings(samples, sheets)), default=0)
+    return max((sum(map(bool, best.rows)) for best in _best_joins(samples, sheets)), default=0)
 
 
 def join(obs: pd.DataFrame, sheets: list[pd.DataFrame]) -> pd.DataFrame:
-    """Add the sheet's columns to `obs`, by the column that names the most samples."""
-    pairings = list(_pairings(obs.index, sheets))
-    most = max(((rows >= 0).sum() for *_, rows in pairings), default=0)
-    if not most:
+    """Add the sheet's columns to `obs`, by the column that names the most samples, or else their patients."""
+    joins = _best_joins(obs.index, sheets)
+    if not joins:
         first = [name for sheet in sheets if sheet.size for name in sheet.iloc[:, 0]]
         raise ValueError(
             f"No column of the metadata names the samples. The samples are {listed(obs.index)}; the metadata's "
             f"first column holds {listed(first)}. Give it a column with the samples' names."
         )
-    best = [pairing for pairing in pairings if (pairing[2] >= 0).sum() == most]
-    sheet, key, rows = best[0]
-    if rivals := [other for table, other, theirs in best if table is not sheet or (theirs != rows).any()]:
+    sheet, key, rows, is_partial = joins[0]
+    if rivals := [other.key for other in joins if other.sheet is not sheet or other.rows != rows]:
         raise ValueError(
             f"The metadata columns {key!r} and {rivals[0]!r} both hold the samples' names, and disagree. "
             "Pass a DataFrame with only one of them."
         )
-    names = _as_text(sheet[key])
-    repeated = names.duplicated(keep=False).to_numpy()
-    if clashing := list(names.iloc[[row for row in rows if row >= 0 and repeated[row]]]):
-        raise ValueError(f"The metadata has several different rows for {listed(clashing)} in {key!r}. Keep one each.")
-    unused = names[~np.isin(np.arange(len(names)), rows)]
-    if most < len(obs):
+    owners, taken = np.repeat(range(len(obs)), list(map(len, rows))), np.concatenate(rows).astype(int)
+    names = spelled(sheet[key])
+    unused = names[~np.isin(np.arange(len(names)), taken)].unique()
+    if is_partial:
+        logger.info(f"The metadata was joined by {key!r}, as in {names.iloc[taken[0]]!r} for {obs.index[owners[0]]!r}.")
+    if lacking := [name for name, found in zip(obs.index, rows, strict=True) if not found]:
         warn(
-            f"The metadata lacks {len(obs) - most:,} of {len(obs):,} samples, whose values are left missing: "
-            f"{listed(obs.index[rows < 0])}. Its names in {key!r} without a sample: {listed(unused)}."
+            f"The metadata lacks {len(lacking):,} of {len(obs):,} samples, whose values are left missing: "
+            f"{listed(lacking)}. Its names in {key!r} without a sample: {listed(unused)}."
         )
     elif len(unused):
         logger.info("Names in the metadata without a sample: %s.", listed(unused))
-    added = typed(sheet.drop(columns=key).reset_index(drop=True).reindex(rows).set_axis(obs.index))
+    added = sheet.iloc[taken].drop(columns=[] if is_partial else key).set_axis(owners)
+    if not added.index.is_unique:
+        added = _one_row_each(added, obs.index, key)
+    added = typed(added.reindex(range(len(obs))).set_axis(obs.index))
     return pd.concat([obs.drop(columns=added.columns, errors="ignore"), added], axis=1)
 
 
-def typed(table: pd.DataFrame) -> pd.DataFrame:
-    """Turn columns of text into numbers where they all are, and otherwise into categories, which can be saved."""
-    fields = [field for _, column in table.items() if column.dtype.kind == "O" for field in _as_text(column).unique()]
-    marks = [mark for mark in ".," if proves_decimal(fields, mark)]
-    columns = {str(name).replace("/", "_"): _typed(column, marks) for name, column in table.items()}
-    return pd.DataFrame(columns, index=table.index)
+def _one_row_each(table: pd.DataFrame, samples: pd.Index, key: str) -> pd.DataFrame:
+    """Keep the columns on which a sample's rows agree, as age does in a table with a row per treatment."""
+    groups = table.mask(table.astype(str).isin(GAPS)).groupby(level=0)
+    differs = groups.nunique() > 1
+    if not differs.any(axis=None):
+        return groups.first()
+    clashing, lost = samples[differs.index[differs.any(axis=1)]], differs.columns[differs.any()]
+    found = f"The metadata has several different rows for {listed(clashing)} in {key!r}."
+    if table.columns.difference([*lost, key]).empty:
+        raise ValueError(f"{found} Keep one each.")
+    warn(f"{found} Left out the columns in which they differ: {listed(lost, 12)}.")
+    return groups.first().drop(columns=lost)
 
 
-def _typed(column: pd.Series, marks: list[str]) -> pd.Series:
-    """Convert a column, given the decimal marks that its table is known to use."""
-    if column.dtype.kind == "M":
-        return column.astype(str).where(column.notna()).astype("category")
-    if column.dtype.kind != "O" or isinstance(column.dtype, pd.CategoricalDtype):
-        return column
-    text = _as_text(column)
-    present = text[~text.isin(MISSING)]
-    has_commas = proves_decimal(present, ",") or marks == [","]
-    # Beside decimal commas, a point may stand for thousands.
-    spelled = text.mask(text.str.contains(".", regex=False), "?").str.replace(",", ".") if has_commas else text
-    numbers = pd.to_numeric(spelled.mask(text.isin(MISSING)), errors="coerce")
-    is_code = present.str.match(r"0\d").any()
-    if numbers.count() == len(present) and not is_code:
-        return numbers
-    labels = present.drop_duplicates()
-    alike = labels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)
-    if len(present) > numbers.count() and present.str.fullmatch(_QUANTITY).mean() > 0.5:
-        words = text[numbers.isna() & ~text.isin(MISSING)].unique()
-        warn(
-            f"The metadata column {column.name!r} was read as groups and not as numbers, because of {listed(words)}. "
-            "If it holds numbers, write them plainly, without units or thousands separators."
-        )
-    elif alike.any():
-        warn(f"The metadata column {column.name!r} has {listed(labels[alike])}, which count as different groups.")
-    return text.mask(text.isin(MISSING)).astype("category")
+def _best_joins(samples: pd.Index, sheets: list[pd.DataFrame]) -> list[_Join]:
+    joins = list(_joins(samples, sheets, is_partial=False))
+    most = max((join.n_told_apart for join in joins), default=0)
+    if 2 * most <= len(samples):
+        joins += [
+            j for j in _joins(samples, sheets, is_partial=True) if j.n_told_apart > max(2 * most, len(samples) > 2)
+        ]
+        most = max((join.n_told_apart for join in joins), default=0)
+    return [join for join in joins if join.n_told_apart == most > 0]
 
 
-def _as_text(column: pd.Series) -> pd.Series:
-    if column.dtype.kind == "f" and (column.dropna() % 1 == 0).all():
-        column = column.astype("Int64")
-    return column.astype(str).astype(object).where(column.notna(), "").str.strip()
-
-
-def _free_name(table: pd.DataFrame) -> list[str]:
-    return [f"index_{level}" if name is None or name in table else name for level, name in enumerate(table.index.names)]
-
-
-def _read_sheet(lines: list[str]) -> pd.DataFrame:
-    rows = [row for _, row in split(lines, find_separator(lines))]
-    if len(rows) < 2:
-        return pd.DataFrame()
-    width = max(map(len, rows[len(rows) // 2 :]))
-    # Titles are narrower than the table. So, by one field, is the header that R writes.
-    at = next(i for i, row in enumerate(rows) if len(row) >= width)
-    names = rows[at]
-    has_key = any(role(name, {"sample": SAMPLE_COLUMN}) for name in names)
-    if at and len(rows[at - 1]) == width - 1 and not has_key and not rows[at - 1][0].startswith("#"):
-        at, names = at - 1, ["", *rows[at - 1]]
-    table = pd.DataFrame(rows[at + 1 :], dtype=object)
-    table = table.reindex(columns=range(max(len(names), table.shape[1])))
-    labels = [
-        names[i] if i < len(names) and names[i] and names[i] not in names[:i] else f"column_{i + 1}" for i in table
-    ]
-    is_used = [(i < len(names) and bool(names[i])) or table[i].any() for i in table]
-    return table.set_axis(labels, axis=1).loc[:, is_used]
-
-
-def _pairings(samples: pd.Index, sheets: list[pd.DataFrame]) -> Iterator[tuple[pd.DataFrame, str, Ints]]:
-    """For each column of each sheet, yield each sample's row, or -1."""
-    loose_samples = pd.Index([_loosely(name) for name in samples])
+def _joins(samples: pd.Index, sheets: list[pd.DataFrame], *, is_partial: bool) -> Iterator[_Join]:
+    loose_samples = _loose_names(samples)
+    beginnings = [_beginnings(name) for name in loose_samples] if is_partial else []
     for sheet in sheets:
-        sheet = sheet[~sheet.astype(str).duplicated()]
         for key in sheet:
-            names = pd.Index(_as_text(sheet[key]))
-            rows = _first_rows(names, samples)
-            if (rows < 0).any():
-                loose = pd.Index([_loosely(name) for name in names])
-                # A loose spelling counts only where it fits one name on each side.
-                guess = _first_rows(loose, loose_samples)
-                is_sure = (guess >= 0) & ~loose_samples.duplicated(keep=False) & ~np.isin(guess, rows)
-                is_sure[is_sure] = ~loose.duplicated(keep=False)[guess[is_sure]]
-                rows = np.where((rows < 0) & is_sure, guess, rows)
-            yield sheet, key, rows
+            by_name: dict[str, list[int]] = {}
+            for row, name in enumerate(spelled(sheet[key])):
+                by_name.setdefault(name, []).append(row)
+            by_name.pop("", None)
+            loose = dict(zip(_loose_names(pd.Index(by_name)), by_name, strict=True))
+            loose = {spelling: name for spelling, name in loose.items() if spelling and name not in samples}
+            names = [
+                name if name in by_name else loose.get(other)
+                for name, other in zip(samples, loose_samples, strict=True)
+            ]
+            rows = [by_name.get(name or "", []) for name in names]
+            if is_partial:
+                whole = {_loosely(name): found for name, found in by_name.items()}
+                longer: dict[str, list[int]] = {}
+                for name, found in whole.items():
+                    for beginning in _beginnings(name):
+                        longer.setdefault(beginning, []).extend(found)
+                rows = [
+                    found or next((whole[part] for part in parts if part in whole), longer.get(name, []))
+                    for found, name, parts in zip(rows, loose_samples, beginnings, strict=True)
+                ]
+            yield _Join(sheet, key, rows, is_partial)
 
 
-def _first_rows(names: pd.Index, wanted: pd.Index) -> Ints:
-    first = {name: row for row, name in reversed(list(enumerate(names)))}
-    return np.array([first.get(name, -1) for name in wanted])
+def _loose_names(names: pd.Index) -> list[str]:
+    """Spell the names loosely, but for those that would then fit two."""
+    loose = pd.Index([_loosely(name) for name in names], dtype=object)
+    return list(loose.where(~loose.duplicated(keep=False), ""))
 
 
 def _loosely(name: str) -> str:
     """Spell a name without what R, macOS and file names do to it: `X1.a`, `1-a` and `bam/1-a.bam` are one sample."""
     if FILE_ENDING.search(name):
         (name,) = names_from_files([name])
-    return re.sub(r"[^\w]", ".", re.sub(r"^X(?=\d)", "", normalize("NFKC", name)))
+    return re.sub(r"[\W_]", ".", re.sub(r"^X(?=\d)", "", normalize("NFKC", name))).casefold()
+
+
+def _beginnings(name: str) -> list[str]:
+    """Cut a name where a part of it ends, the longest first: `P1.01A` gives `P1.01` and `P1`; `P10` nothing."""
+    parts = [name[: end.start()] for end in re.finditer(r"\.|(?<=\d)[a-z]", name)]
+    # A short number is more likely a batch or an age than a patient.
+    return [part for part in reversed(parts) if not re.fullmatch(r"\d{0,2}", part)]

@@ -1,27 +1,22 @@
-"""Files as delimited text, and the numbers that it spells."""
+"""Delimited text, and the numbers that it spells."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
-from fileinput import hook_compressed
-from gzip import BadGzipFile
-from io import StringIO
-from os import PathLike
-from pathlib import Path
-from typing import IO, Literal, TypeAlias
-from zipfile import BadZipFile
+from statistics import median_low
+from typing import Literal, TypeAlias
 
 import pandas as pd
 
-from backdecon._core.messages import listed
 from backdecon._core.types import Floats
 
-FilePath: TypeAlias = str | PathLike[str]
+from .layouts import GAPS
+
 Decimal: TypeAlias = Literal[".", ","]
 
-MISSING = frozenset({"", "NA", "N/A", "n/a", "na", "NaN", "nan", "null", "NULL", "#N/A"})
+HEAD_LINES = 200
+"""How many lines show the layout of a table."""
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPS = r"(\d{1,3}[.,'\xa0\u202f ](?=\d{3}))*"
 """Leading groups of thousands."""
@@ -31,28 +26,6 @@ _WITH_THOUSANDS = {
 }
 """By decimal mark, the numbers in which the other mark stands for thousands."""
 _QUOTED = re.compile(r'"([^"]*)"')
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file in whatever goes wrong with its content."""
-    try:
-        yield
-    except (ValueError, csv.Error, EOFError, BadGzipFile, BadZipFile) as error:
-        raise ValueError(f"Cannot read {str(path)!r}: {str(error).strip()}") from error
-
-
-def open_sheets(path: Path, sheet: str | None = None) -> dict[str, IO[str]]:
-    """Open a text file, or a workbook's sheets as text, so that one parser reads both."""
-    if path.suffix.lower() in {".xls", ".rds", ".rdata", ".rda"}:
-        raise ValueError("this format is not supported. Save the table as CSV, TSV or xlsx.")
-    if path.suffix.lower() not in {".xlsx", ".xlsm"}:
-        return {path.name: hook_compressed(path, "r", encoding="utf-8-sig")}
-    with pd.ExcelFile(path) as book:
-        if sheet is not None and sheet not in book.sheet_names:
-            raise ValueError(f"it has no sheet {sheet!r}, only {listed(book.sheet_names)}.")
-        cells = pd.read_excel(book, None if sheet is None else [sheet], header=None, dtype=object, na_filter=False)
-    return {name: StringIO(frame.to_csv(sep="\t", header=False, index=False)) for name, frame in cells.items()}
 
 
 def find_separator(lines: list[str]) -> str:
@@ -68,6 +41,23 @@ def find_separator(lines: list[str]) -> str:
     best = max("\t;,", key=n_agreeing)
     # Spaces abound in names and titles, so they separate only where nothing else does.
     return " " if n_agreeing(best)[1] <= 1 < n_agreeing(" ")[1] else best
+
+
+def without_stray_quotes(lines: list[str], separator: str) -> list[str]:
+    """Take the quotes out of each line that opens a field which would swallow whole rows, or never be closed."""
+    odd = [i for i, line in enumerate(lines) if '"' in line and line.count('"') % 2]
+    if not odd:
+        return lines
+    width = median_low([n for line in lines[-HEAD_LINES:] if (n := line.count(separator))] or [1])
+    lines, closing = lines.copy(), None
+    for start, end in zip(odd, [*odd[1:], None], strict=True):
+        if start == closing or not re.search(f'(^|{separator}) *"', lines[start]):
+            continue
+        if end is not None and sum(line.count(separator) >= width for line in lines[start : end + 1]) < 2:
+            closing = end
+        else:
+            lines[start] = lines[start].replace('"', "")
+    return lines
 
 
 def split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -104,7 +94,7 @@ def to_numbers(cells: pd.DataFrame, decimal: Decimal | None) -> Floats:
     """Convert the columns that the fast parser gave up on, or name the first cell that is no number."""
     flat = pd.Series(cells.to_numpy(object).ravel(), dtype=object, copy=True)
     text = flat[[isinstance(cell, str | bool) for cell in flat]].astype(str).astype(object).str.strip()
-    text = text.mask(text.isin(MISSING), "nan")
+    text = text.mask(text.isin(GAPS), "nan")
     text = text.str.replace(_SPACED, lambda number: re.sub(r"[^-\d.,]", "", number[0]), regex=True)
     mark = decimal or proven_decimal(text) or ""
     if mark:
@@ -121,6 +111,8 @@ def to_numbers(cells: pd.DataFrame, decimal: Decimal | None) -> Floats:
                 f"{found} may hold decimals or thousands. For decimals, pass `decimal={wrong.iloc[0][-4]!r}`; "
                 f"for thousands, `decimal={'.,'.replace(wrong.iloc[0][-4], '')!r}`."
             )
+        if re.match(r"\d{4}-\d\d-\d\d|\d\d:\d\d:", wrong.iloc[0]):
+            raise ValueError(f"{found} is a date, as spreadsheets make of numbers such as 1.5. Use the original file.")
         raise ValueError(
             f"{found} is not a plain number; cells like it: {len(wrong):,}. "
             "Correct them, and save the table with one decimal mark."

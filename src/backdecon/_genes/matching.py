@@ -9,7 +9,7 @@ from mudata import MuData
 from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import Ints
 
-from .names import INDEX, as_names, dates, system
+from .names import INDEX, LENGTH, as_names, dates, system
 from .pairing import Pairing, best_pairing
 
 SETTINGS = "gene_matching"
@@ -98,6 +98,8 @@ def report(pairing: Pairing, match: GeneMatch, reference_var: pd.DataFrame, bulk
     line = f"{n_shared:,} genes are shared, of {n_reference:,} in the reference and {n_bulk:,} in the bulk"
     if (pairing.reference.source, pairing.bulk.source) != (INDEX, INDEX):
         line += f", matching the reference's {pairing.reference.source} with the bulk's {pairing.bulk.source}"
+    if pairing.n_through_table:
+        line += f", {pairing.n_through_table:,} of them through `gene_table`"
     sides = {"reference": (reference_var, match.reference_columns), "bulk": (bulk_var, match.bulk_columns)}
     for side, (var, columns) in sides.items():
         lost = var.index[columns < 0]
@@ -128,18 +130,25 @@ def _check_overlap(
         f"the bulk has {theirs} ({listed(bulk_var.index)})."
     )
     if "gene_table" in settings:
-        kinds = [f"{system(as_names(column))} ({listed(column, 2)})" for _, column in settings["gene_table"].items()]
+        names = settings["gene_table"].drop(columns=LENGTH, errors="ignore")
+        kinds = [f"{system(as_names(column))} ({listed(column, 2)})" for _, column in names.items()]
         found += f" `gene_table` does not bridge them: it has {' and '.join(kinds)}."
     any_case = best_pairing(reference_var, bulk_var, {**settings, "ignore_case": True})
     if any_case.n_shared > 2 * pairing.n_shared and any_case.overlap >= LEAST_OVERLAP:
         raise ValueError(
             f"{found} In another letter case {any_case.n_shared:,} would match, so these may be two species. Give "
-            "`bd.pp.combine` a table of orthologues as `gene_table=`, or `ignore_case=True` to match them as they are."
+            "`bd.pp.combine` a table of orthologues as `gene_table=`, or `ignore_case=True` to match them as they are. "
+            "Ensembl's BioMart (ensembl.org/biomart) exports orthologues."
         )
     # Annotations name a gene that lacks a symbol by its id, so that two systems share some obscure genes.
-    if pairing.overlap < LEAST_OVERLAP or system(pairing.reference.keys) != system(pairing.bulk.keys):
+    is_bridged = 2 * pairing.n_through_table > pairing.n_shared or system(pairing.reference.keys) == system(
+        pairing.bulk.keys
+    )
+    if pairing.overlap < LEAST_OVERLAP or not is_bridged:
         raise ValueError(
             f"{found} Put the other side's identifiers in a column of either `.var`, such as `.var['symbol']`, or "
-            "give `bd.pp.combine` a table with both kinds as `gene_table=`."
+            "give `bd.pp.combine` a table with both kinds as `gene_table=`. These serve as downloaded: the GTF that "
+            "the reads were counted against (gencodegenes.org, ensembl.org), HGNC's complete set (genenames.org), "
+            "or an export of BioMart (ensembl.org/biomart), which also has orthologues and probes."
             + (" If the two name genes alike, one was cut down too far: use all of its genes." * (ours == theirs))
         )

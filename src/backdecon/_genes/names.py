@@ -4,6 +4,7 @@ Names are handled as one string, a line each: one pass of a pattern over it is f
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -25,13 +26,18 @@ _COMPOUNDS = [
     r"\n(?P<symbol>[^\n| ]+)(?:\|| \()(?P<id>\d+)\)?(?=\n)",
 ]
 _NAME_COLUMN = re.compile(
-    r"gene|symbol|name|ensembl|entrez|ncbi|feature|accession|index|(\b|_)ids?(\b|_)", re.IGNORECASE
+    r"gene|symbol|name|ensembl|entrez|ncbi|feature|accession|identifier|index|(\b|_)ids?(\b|_)", re.IGNORECASE
 )
 _CLASS_COLUMN = re.compile(r"type|group|class|chr|genome", re.IGNORECASE)
 _NUMBER_COLUMN = re.compile(r"entrez|ncbi|^gene.?ids?$", re.IGNORECASE)
 _PUNCTUATION = str.maketrans("-_/@ ", ".....")
 
+_PREFIX = re.compile(r"\n([A-Za-z][A-Za-z\d.]*[-_:]+)[A-Za-z\d]")
+
 INDEX = "var_names"
+FORMER = "former_symbols"
+"""The column of a gene table that lists a gene's previous symbols and aliases, with tabs between them."""
+LENGTH = "length"
 
 
 class Spelling(NamedTuple):
@@ -62,7 +68,7 @@ def spellings(var: pd.DataFrame) -> Iterator[Spelling]:
         is_text = not pd.api.types.is_numeric_dtype(column.dtype)
         names_genes = (_NAME_COLUMN if is_text else _NUMBER_COLUMN).search(str(name))
         # Columns such as `gene_type` repeat a few words, which a small panel is too short to show.
-        if names_genes and not _CLASS_COLUMN.search(str(name)) and _is_diverse(as_names(column)):
+        if names_genes and not _CLASS_COLUMN.search(str(name)) and is_diverse(as_names(column)):
             yield from spellings_of(column, f"var[{name!r}]")
 
 
@@ -86,6 +92,23 @@ def spellings_of(names: pd.Index | pd.Series, source: str) -> Iterator[Spelling]
     for label, part in parts.items():
         bare = _without_versions(part)
         yield Spelling(label, given if bare == text else _lines(bare))
+    for prefix in _prefixes(given):
+        # In a reference of two genomes, the other's genes have no name: `C3` is a symbol in both.
+        names = np.array([name[len(prefix) :] if name.startswith(prefix) else "" for name in given.tolist()], object)
+        yield Spelling(f"{source} without {prefix!r}", _lines(_without_versions(_joined(names))))
+
+
+def _prefixes(names: np.ndarray) -> Iterator[str]:
+    """Yield what a large share of the names begin with, such as the `GRCh38_` of Cell Ranger."""
+    some = names[:: 1 + len(names) // 200]
+    for start, n in Counter(_PREFIX.findall(_joined(some))).items():
+        if n >= max(3, 0.2 * len(some)):
+            fitting = [name for name in some if name.startswith(start)]
+            heads = [fitting[0][: end.end()] for end in re.finditer("[-_:]", fitting[0])]
+            prefix = max((head for head in heads if all(name.startswith(head) for name in fitting)), key=len)
+            # What is left of `gene_1` would match any list of numbers.
+            if not all(name[len(prefix) :].isdigit() for name in fitting):
+                yield prefix
 
 
 def loosened(keys: np.ndarray, *, ignore_case: bool) -> np.ndarray:
@@ -111,6 +134,8 @@ def system(keys: np.ndarray) -> str:
         "mouse Ensembl ids": r"\nENSMUSG\d",
         "Ensembl transcript ids": r"\nENS[A-Z]*T\d{11}",
         "Ensembl ids": rf"\n{_ENSEMBL}",
+        "microarray probes": r"\n(?:[^\n]*_[as]t(?=\n)|ILMN_\d|A_\d\d_P\d)",
+        "RefSeq transcript ids": r"\n[NX][MR]_\d",
         "Entrez ids or other numbers": r"\n\d+(?=\n)",
     }
     return next((kind for kind, pattern in kinds.items() if 2 * len(re.findall(pattern, text)) > len(named)), "symbols")
@@ -124,7 +149,7 @@ def are_sound(names: np.ndarray) -> bool:
 
 def are_positions(keys: np.ndarray) -> bool:
     """Whether these are the names that AnnData gives when there are none."""
-    return keys[0] == "0" and keys[-1] == str(len(keys) - 1)
+    return len(keys) > 0 and keys[0] == "0" and keys[-1] == str(len(keys) - 1)
 
 
 def _without_versions(text: str) -> str:
@@ -136,7 +161,8 @@ def _without_versions(text: str) -> str:
     return "".join(re.split(rf"(\n{_ENSEMBL})(?:(?:[._]\d+)+(?:_PAR_Y)?|_PAR_Y)(?=\n)", text))
 
 
-def _is_diverse(names: np.ndarray) -> bool:
+def is_diverse(names: np.ndarray) -> bool:
+    """Whether a column tells genes apart, and does not sort them into a few classes."""
     present = names[names != ""]
     return len(pd.unique(present)) > min(len(present) / 4, 100)
 

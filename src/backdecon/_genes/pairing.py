@@ -1,7 +1,6 @@
 """Find the spellings by which two tables of genes agree best."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -10,7 +9,19 @@ import pandas as pd
 
 from backdecon._core.types import Ints
 
-from .names import INDEX, Spelling, are_positions, are_sound, as_names, loosened, spellings, spellings_of
+from .names import (
+    FORMER,
+    INDEX,
+    LENGTH,
+    Spelling,
+    are_positions,
+    are_sound,
+    as_names,
+    loosened,
+    spellings,
+    spellings_of,
+    system,
+)
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,8 @@ class Pairing:
     """Equal where genes are the same; -1 where the other side lacks the gene."""
     bulk_codes: Ints
     n_shared: int
+    n_through_table: int = 0
+    """How many of the shared genes only the user's table has paired."""
 
     @property
     def overlap(self) -> float:
@@ -44,11 +57,21 @@ def best_pairing(reference_var: pd.DataFrame, bulk_var: pd.DataFrame, settings: 
         return plain
 
     sides = [[plain.reference, *references], [plain.bulk, *bulks]]
-    if "gene_table" in settings:
-        sides = [[*side, *_translations(side, settings["gene_table"], ignore_case)] for side in sides]
     pairings = [plain, *(_pair(ours, theirs, ignore_case) for ours, theirs in list(product(*sides))[1:])]
+    direct = max(pairings, key=_merit)
+    if "gene_table" not in settings or (direct.overlap == 1 and not _by_numbers(direct)):
+        return direct
+    linked = _pair_through(settings["gene_table"], sides, ignore_case)
+    # The few names that two species share may be different genes, so there the table has the first word.
+    if linked.n_shared > 2 * _merit(direct):
+        return replace(_extended(linked, direct), n_through_table=linked.n_shared)
+    both = _extended(direct, linked)
+    return replace(both, n_through_table=both.n_shared - direct.n_shared)
+
+
+def _merit(pairing: Pairing) -> float:
     # Numbers can agree by chance, being row numbers on one side, so names win unless they share far fewer.
-    return max(pairings, key=lambda pairing: pairing.n_shared * (0.5 if _by_numbers(pairing) else 1))
+    return pairing.n_shared * (0.5 if _by_numbers(pairing) else 1)
 
 
 def _pair_same_names(reference: pd.Index, bulk: pd.Index) -> Pairing | None:
@@ -67,7 +90,7 @@ def _pair(reference: Spelling, bulk: Spelling, ignore_case: bool) -> Pairing:
     keys = np.concatenate([reference.keys, bulk.keys])
     codes = pd.factorize(keys)[0]
     # A gene's code is its place among the reference's distinct keys, which come first.
-    n_codes = codes[:n].max() + 1
+    n_codes = codes[:n].max(initial=0) + 1
     ours, theirs = np.split(np.where((keys != "") & (codes < n_codes), codes, -1), [n])
     if are_positions(reference.keys) != are_positions(bulk.keys):
         ours, theirs = np.full_like(ours, -1), np.full_like(theirs, -1)
@@ -89,18 +112,52 @@ def _sure_loose_keys(keys: np.ndarray, ignore_case: bool) -> np.ndarray:
     return np.where(pd.Index(loose, dtype=object).duplicated(keep=False), "", loose)[codes]
 
 
-def _translations(side: list[Spelling], table: pd.DataFrame, ignore_case: bool) -> Iterator[Spelling]:
-    """Find the column of the user's table that fits a side, and spell its genes by each of the others."""
-    columns = [next(spellings_of(table[name], f"gene_table[{name!r}]")) for name in table]
-    fit = max((_pair(column, own, ignore_case) for column in columns for own in side), key=lambda fit: fit.n_shared)
-    for column in columns:
-        if column is not fit.reference:
-            known = (fit.reference_codes >= 0) & (column.keys != "")
-            pairs = pd.DataFrame({"code": fit.reference_codes[known], "key": column.keys[known]}).drop_duplicates()
-            # A gene with several translations has none.
-            sure = pairs.drop_duplicates("code", keep=False).set_index("code")["key"]
-            keys = sure.reindex(fit.bulk_codes, fill_value="").to_numpy(object)
-            yield Spelling(f"{fit.bulk.source} as {column.source}", keys)
+def _pair_through(table: pd.DataFrame, sides: list[list[Spelling]], ignore_case: bool) -> Pairing:
+    """Pair the genes that stand in one row of the user's table, in whichever columns."""
+    columns = [next(spellings_of(table[name], "gene_table")).keys for name in table if name not in {FORMER, LENGTH}]
+    rows = [np.arange(len(table))] * len(columns)
+    n_current = sum(np.count_nonzero(column != "") for column in columns)
+    if FORMER in table:
+        lists = as_names(table[FORMER]).tolist()
+        columns.append(np.array("\t".join(lists).split("\t"), object))
+        rows.append(np.repeat(rows[0], [symbols.count("\t") + 1 for symbols in lists]))
+    keys = np.concatenate(columns)
+    names, row = Spelling("gene_table", keys[keys != ""]), np.concatenate(rows)[keys != ""]
+    ours, theirs = (max((_pair(names, own, ignore_case) for own in side), key=_merit) for side in sides)
+    ends = []
+    for fit in (ours, theirs):
+        found = np.flatnonzero(fit.reference_codes >= 0)
+        # A former symbol counts only where the side lacks the gene's present one.
+        found = found[(found < n_current) | ~np.isin(row[found], row[found[found < n_current]])]
+        ends.append(pd.DataFrame({"row": row[found], "gene": fit.reference_codes[found]}))
+    links = ends[0].merge(ends[1], on="row")[["gene_x", "gene_y"]].drop_duplicates()
+    # The ids of one symbol are summed, and so are the transcripts of one gene. Any other choice is not guessed.
+    detail = [_detail(fit.bulk.keys) for fit in (ours, theirs)]
+    is_unsure = links.duplicated("gene_x", keep=False) & (detail[0] >= detail[1])
+    is_unsure |= links.duplicated("gene_y", keep=False) & (detail[0] <= detail[1])
+    links = links[~is_unsure].to_numpy()
+    codes, shared = pd.factorize(links[:, int(detail[0] > detail[1])])
+    by_gene = np.full((2, len(row) + 1), -1)  # the extra item maps -1 to itself
+    by_gene[0, links[:, 0]] = by_gene[1, links[:, 1]] = codes
+    return Pairing(ours.bulk, theirs.bulk, by_gene[0, ours.bulk_codes], by_gene[1, theirs.bulk_codes], len(shared))
+
+
+def _detail(keys: np.ndarray) -> int:
+    """Rank a kind of name: a symbol can have several ids, and an id several transcripts or probes."""
+    kind = system(keys)
+    return 0 if kind == "symbols" else 2 if "transcript" in kind or "probes" in kind else 1
+
+
+def _extended(first: Pairing, second: Pairing) -> Pairing:
+    """Add the second pairing's genes where the first has left them alone on both sides."""
+    sides = [(first.reference_codes, second.reference_codes), (first.bulk_codes, second.bulk_codes)]
+    free = [other[(own < 0) & (other >= 0)] for own, other in sides]
+    new = np.intersect1d(free[0], free[1])
+    start = first.reference_codes.max() + 1
+    codes = np.concatenate([np.where((own < 0) & np.isin(other, new), start + other, own) for own, other in sides])
+    codes[codes >= 0] = pd.factorize(codes[codes >= 0])[0]
+    ours, theirs = np.split(codes, [len(first.reference_codes)])
+    return Pairing(first.reference, first.bulk, ours, theirs, first.n_shared + len(new))
 
 
 def _by_numbers(pairing: Pairing) -> bool:

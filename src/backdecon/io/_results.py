@@ -1,26 +1,35 @@
 """Signatures and fractions that other tools wrote."""
 
-import re
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
-from backdecon._core.messages import listed, logger
-from backdecon._files.layouts import FIT_COLUMNS, TYPE_COLUMN, folded
-from backdecon._files.table import Table, read_table, warn_of_gaps
-from backdecon._files.text import Decimal, FilePath, reading
+from backdecon._files.bulk import axis_or_names
+from backdecon._files.results import to_fractions, to_signature
+from backdecon._files.sources import FilePath, reading
+from backdecon._files.table import read_table, warn_of_gaps
+from backdecon._files.text import Decimal
 
 
-def read_signature(path: FilePath, *, sheet: str | None = None, decimal: Decimal | None = None) -> pd.DataFrame:
+def read_signature(
+    path: FilePath,
+    *,
+    types: str | Iterable[str] | None = None,
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+) -> pd.DataFrame:
     r"""Read the expression profiles of cell types, such as LM22, for `signature=`.
 
     Parameters
     ----------
     path
-        A CSV, TSV, GCT or xlsx table with a row per gene and a column per cell type.
+        A table of genes and cell types, saved in any way that :func:`read_bulk` reads.
+    types
+        The names of the cell types to read, or where they are: ``"rows"`` or ``"columns"``. Needed only where the file
+        leaves that in doubt.
     sheet
-        The sheet to read, where several in a workbook hold tables.
+        The table to read, where a workbook, a zip file or a file of R's holds several.
     decimal
         The decimal mark. Needed only where every number could be read both ways, such as `1,234`.
 
@@ -41,30 +50,38 @@ def read_signature(path: FilePath, *, sheet: str | None = None, decimal: Decimal
     LYZ       4.0     9000.0
     """
     path = Path(path).expanduser()
+    axis, names = axis_or_names(types, "types")
     with reading(path):
-        table = _read(path, sheet, decimal, annotated=True)
-        signature = table.to_frame().T if _lists_types(table) else table.to_frame()
-        _check_unique(signature.columns, "cell types")
+        signature = to_signature(read_table(path, sheet=sheet, decimal=decimal, wanted=names), axis, names)
     warn_of_gaps(signature.to_numpy().T, signature.columns, signature.index)
     return signature
 
 
-def read_proportions(path: FilePath, *, sheet: str | None = None, decimal: Decimal | None = None) -> pd.DataFrame:
+def read_proportions(
+    path: FilePath,
+    *,
+    samples: str | Iterable[str] | None = None,
+    types: str | Iterable[str] | None = None,
+    sheet: str | None = None,
+    decimal: Decimal | None = None,
+) -> pd.DataFrame:
     r"""Read cell-type fractions that were measured, or estimated by another tool, for `tl.score`.
 
     Parameters
     ----------
     path
-        A CSV, TSV or xlsx table with a row per sample. It is transposed if its first column is called `cell_type`,
-        or if its columns sum to 1 or 100 and its rows do not.
+        A table of samples and cell types, either way round, saved in any way that :func:`read_bulk` reads.
+    samples, types
+        The names of those to read, or where they are: ``"rows"`` or ``"columns"``. Needed only where neither the sums
+        nor the names show it.
     sheet
-        The sheet to read, where several in a workbook hold tables.
+        The table to read, where a workbook, a zip file or a file of R's holds several.
     decimal
         The decimal mark. Needed only where every number could be read both ways, such as `1,234`.
 
     Returns
     -------
-    Samples x cell types, on the file's scale. Columns of text and CIBERSORTx's measures of fit are left out.
+    Samples x cell types, on the file's scale. Columns of text, measures of fit and summary scores are left out.
 
     Examples
     --------
@@ -79,36 +96,6 @@ def read_proportions(path: FilePath, *, sheet: str | None = None, decimal: Decim
     """
     path = Path(path).expanduser()
     with reading(path):
-        table = _read(path, sheet, decimal, annotated=False)
-        fractions = table.to_frame()
-        is_type = [[not re.fullmatch(FIT_COLUMNS, folded(name)) for name in axis] for axis in fractions.axes]
-        fractions = fractions.loc[is_type[0], is_type[1]]
-        if _lists_types(table) or (_sums_to_whole(fractions.T) and not _sums_to_whole(fractions)):
-            logger.info("The rows of %s were read as cell types, and its columns as samples.", path.name)
-            fractions = fractions.T
-        _check_unique(fractions.index, "samples")
-        _check_unique(fractions.columns, "cell types")
+        fractions = to_fractions(read_table(path, sheet=sheet, decimal=decimal, annotated=False), samples, types)
     warn_of_gaps(fractions.to_numpy(), fractions.index, fractions.columns)
     return fractions
-
-
-def _read(path: Path, sheet: str | None, decimal: Decimal | None, *, annotated: bool) -> Table:
-    table = read_table(path, sheet=sheet, decimal=decimal, annotated=annotated)
-    if not table.named:
-        raise ValueError("no header was found. Add a line that names the cell types.")
-    if len(table.rows.columns):
-        logger.info("Left out columns that are no cell types: %s.", listed(table.rows.columns))
-    return table
-
-
-def _lists_types(table: Table) -> bool:
-    return bool(re.fullmatch(TYPE_COLUMN, folded(table.key)))
-
-
-def _sums_to_whole(fractions: pd.DataFrame) -> bool:
-    return any(np.allclose(fractions.sum(axis=1), whole, rtol=0.01) for whole in (1, 100))
-
-
-def _check_unique(names: pd.Index, what: str) -> None:
-    if not names.is_unique:
-        raise ValueError(f"several {what} have the same name: {listed(names[names.duplicated()].unique())}.")

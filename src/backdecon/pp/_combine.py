@@ -12,7 +12,7 @@ from mudata import MuData
 from backdecon._core.messages import listed, logger
 from backdecon._files.frame import annotations, to_anndata
 from backdecon._files.genes import read_gene_table
-from backdecon._files.text import FilePath
+from backdecon._files.sources import FilePath
 from backdecon._genes.matching import SETTINGS, checked_match, is_transposed, report
 from backdecon._genes.pairing import best_pairing
 from backdecon._matrix.lazy import load_annotations

@@ -1,6 +1,9 @@
 """Counts to transcripts per million."""
 
 from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,10 @@ from mudata import MuData
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import MILLION, Floats
+from backdecon._files.genes import read_gene_table
+from backdecon._files.sources import FilePath
+from backdecon._genes.matching import SETTINGS
+from backdecon._genes.names import FORMER, LENGTH
 from backdecon._genes.pairing import best_pairing
 from backdecon._matrix.bulk import dense, read_bulk_units
 from backdecon._store.slots import modality
@@ -18,7 +25,7 @@ from backdecon._store.slots import modality
 @documented
 def tpm(
     data: MuData | AnnData,
-    lengths: str | pd.Series | Mapping[str, float] = "length",
+    lengths: FilePath | pd.Series | Mapping[str, float] = "length",
     *,
     bulk_layer: str | None = None,
     bulk_mod: str = "bulk",
@@ -33,7 +40,9 @@ def tpm(
     data
         Cells and bulk, or the bulk alone.
     lengths
-        A column of the bulk's ``.var``, or lengths by gene. Names are matched as in :func:`backdecon.pp.combine`.
+        A column of the bulk's ``.var``, lengths by gene, or the file of a GTF or a table of lengths. If the bulk has no
+        column ``"length"``, the default is the lengths in the `gene_table` of :func:`backdecon.pp.combine`. Names are
+        matched as they are there.
     bulk_layer
         Where the counts are. By default ``layers["counts"]`` if it exists, else ``.X``.
     %(bulk_mod)s
@@ -53,7 +62,7 @@ def tpm(
     """
     bulk = data if isinstance(data, AnnData) else modality(data, bulk_mod, "bulk_mod")
     counts = read_bulk_units(bulk, bulk_layer, np.arange(bulk.n_vars))["counts"]
-    length = _lengths_of_genes(bulk.var, lengths)
+    length = _lengths_of_genes(bulk.var, lengths, data.uns.get(SETTINGS, {}))
     is_known = np.isfinite(length) & (length > 0)
     if (lacking := ~is_known & counts.expressed).any():
         raise ValueError(
@@ -68,17 +77,26 @@ def tpm(
     logger.info("Added bulk.layers[tpm]")
 
 
-def _lengths_of_genes(var: pd.DataFrame, lengths: str | pd.Series | Mapping[str, float]) -> Floats:
-    if isinstance(lengths, str):
-        if lengths not in var:
-            raise KeyError(
-                f"The bulk's `.var` has no column {lengths!r}, only {listed(var.columns)}. "
-                "Pass the genes' lengths as `lengths=`, in a Series by gene."
-            )
+def _lengths_of_genes(
+    var: pd.DataFrame, lengths: FilePath | pd.Series | Mapping[str, float], settings: dict[str, Any]
+) -> Floats:
+    if isinstance(lengths, pd.Series | Mapping):
+        table = pd.Series(lengths, dtype=float).to_frame(LENGTH)
+    elif not isinstance(lengths, str | PathLike):
+        raise TypeError(f"`lengths` must be a column name, a Series by gene or a file, found {type(lengths).__name__}.")
+    elif lengths in var:
         return pd.to_numeric(var[lengths].astype(object), errors="coerce").to_numpy(float)
-    if not isinstance(lengths, pd.Series | Mapping):
-        raise TypeError(f"`lengths` must be a column name or a Series by gene, found {type(lengths).__name__}.")
-    given = pd.Series(lengths, dtype=float)
-    pairing = best_pairing(pd.DataFrame(index=given.index), var, {})
-    by_code = given.groupby(pairing.reference_codes).mean().drop(-1, errors="ignore")
+    else:
+        table = settings.get("gene_table", ()) if lengths == LENGTH else ()
+        if Path(lengths).expanduser().is_file():
+            table = read_gene_table(lengths)
+        if LENGTH not in table:
+            raise KeyError(
+                f"{str(lengths)!r} is neither a column of the bulk's `.var` ({listed(var.columns)}) nor a file with "
+                "lengths. Pass the genes' lengths as `lengths=`, in a Series by gene or as a GTF."
+            )
+        settings = {**settings, "gene_table": table}
+        table = table.drop(columns=FORMER, errors="ignore").set_index(table.columns[0])
+    pairing = best_pairing(table, var, settings)
+    by_code = table[LENGTH].groupby(pairing.reference_codes).mean().drop(-1, errors="ignore")
     return by_code.reindex(pairing.bulk_codes).to_numpy()

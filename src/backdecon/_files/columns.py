@@ -1,0 +1,133 @@
+"""Which of a table's columns of numbers are samples, in which units, and which only describe them."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+import numpy as np
+
+from backdecon._core.messages import listed
+from backdecon._core.types import Bools, Floats
+
+from .layouts import ANNOTATION_COLUMNS, SUMMARIES, UNITS, folded, is_a
+from .table import Table
+
+PLAIN = "values"
+"""The unit of a column whose name states none."""
+_WORDS = {
+    kind: re.compile(rf"(?:^|[\W_]+)(?:{pattern})(?:[\W_]+|$)", re.IGNORECASE)
+    for kind, pattern in (SUMMARIES | UNITS).items()
+}
+_MOST_JUDGED = 2000
+"""How many rows show what a column holds."""
+
+
+def sample_and_unit(column: str) -> tuple[str, str]:
+    """Split a name such as `liver_TPM` or `mean.liver`. The sample is blank where the name is only a unit."""
+    fits = [(word.sub("_", column, 1).strip("_"), kind) for kind, word in _WORDS.items() if word.search(column)]
+    # `mean_TPM` is a mean, and `tpm_unstranded` is not the counts of a sample called tpm.
+    return min(fits, key=lambda fit: (fit[1] in UNITS, len(fit[0])), default=(column, PLAIN))
+
+
+def keep_samples(table: Table, *, name: str, advice: str | None) -> Table:
+    """Keep a column for each sample, with other units as layers and summaries as annotations.
+
+    A table of one nameless sample calls it `name`. Doubt is an error that ends in `advice`; without advice, the
+    columns in doubt are kept.
+    """
+    names = list(table.columns.index)
+    # A table that is wider than long may have genes for columns, and `MAX` and `CPM` are genes.
+    is_wide = len(names) > max(20, len(table.rows))
+    if table.chosen or len(set(names)) < len(names):
+        return table
+    found, doubts = _by_kind(table)
+    units = {unit: found[unit] for unit in ("counts", PLAIN, *UNITS) if found[unit]} or {PLAIN: found["mean"]}
+    if sum("" in samples for samples in units.values()) > 1:
+        units = {unit: {"": samples[""]} for unit, samples in units.items() if "" in samples}
+    shared = set.intersection(*map(set, units.values()))
+    if unpaired := [at for samples in units.values() for sample, at in samples.items() if sample not in shared]:
+        doubts += [at for at in unpaired if at not in found[PLAIN].values()] or unpaired
+        units = {PLAIN: {names[at]: at for at in sorted(at for unit in units.values() for at in unit.values())}}
+    (unit, main), *others = units.items()
+    if not main:
+        raise ValueError(f"none of its columns holds expression values: {listed(names)}.")
+    kept = list(main.values())
+    aside = sorted(set(range(len(names))) - {at for samples in units.values() for at in samples.values()})
+    if advice and not is_wide:
+        values = table.values[kept, :: 1 + len(table.rows) // _MOST_JUDGED]
+        if doubts := sorted({*doubts, *np.compress(_unlike_the_rest(values), kept)}):
+            raise ValueError(
+                f"the columns {listed([names[at] for at in doubts], 12)} may hold statistics, lengths or another "
+                f"unit, unlike {listed([names[at] for at in kept if at not in doubts])}. {advice}"
+            )
+
+    rows = table.rows.assign(**{names[at].replace("/", "_"): table.values[at] for at in aside})
+    if (lengths := [at for at in found["length"].values() if at in aside]) and "length" not in rows:
+        rows = rows.drop(columns=[names[at].replace("/", "_") for at in lengths])
+        rows["length"] = table.values[lengths].mean(axis=0)
+    # A unit stays in the samples' names, unless other columns show where the name ends.
+    stem = f"_{folded(next(iter(main)))}_"
+    is_split = others or "" in main or any(stem in f"_{folded(column)}_" for column in rows)
+    return replace(
+        table,
+        values=table.values if kept == list(range(len(names))) else table.values[kept],
+        rows=rows,
+        columns=table.columns.iloc[kept].set_axis(
+            [sample or name for sample in main] if is_split else [names[at] for at in kept]
+        ),
+        unit="counts" if unit == PLAIN else unit,
+        layers={unit: table.values[[samples[sample] for sample in main]] for unit, samples in others},
+    )
+
+
+def _by_kind(table: Table) -> tuple[defaultdict[str, dict[str, int]], list[int]]:
+    """Return each sample's column in each unit or summary, and the columns whose names leave that in doubt."""
+    names = list(table.columns.index)
+    parts = [sample_and_unit(name) for name in names]
+    measured = {sample for sample, kind in parts if sample and (kind in UNITS or kind == "mean")}
+    has_statistics = any(kind == "mean" for _, kind in parts) or any(
+        is_a(name, ANNOTATION_COLUMNS["statistic"]) for name in table.rows
+    )
+    found: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    doubts = _possible_coordinates(table)
+    for at, (name, (sample, kind)) in enumerate(zip(names, parts, strict=True)):
+        if kind in SUMMARIES and kind != "mean":
+            # `SD_2` is a replicate, and `liver_sd` beside `liver_mean` a summary.
+            evidence = has_statistics + (not re.search(r"\d", name)) + 2 * (sample in measured)
+            doubts += [at] * (evidence == 1)
+            sample, kind = (name, kind if evidence > 1 else PLAIN)
+        elif folded(name) == "total":
+            total = table.values[at]
+            if np.ptp(total) == 0 or np.allclose(np.nansum(table.values, axis=0), 2 * total, rtol=1e-3, atol=0.1):
+                continue
+            doubts.append(at)
+        found[kind][name if sample in found[kind] else sample] = at
+    return found, doubts
+
+
+def _possible_coordinates(table: Table) -> list[int]:
+    """Find the `Start` and `End` that may be time points or positions."""
+    annotations = [folded(name) for name in table.rows]
+    ends = [at for at, name in enumerate(table.columns.index) if is_a(name, "start|end|stop")]
+    is_placed = any(name.startswith(("chr", "seqname", "strand")) for name in annotations)
+    is_span = (
+        len(ends) == 2 and (table.values[ends[0]] > 1000).all() and (np.diff(table.values[ends], axis=0) > 0).all()
+    )
+    return ends if (is_placed or is_span) and not any(name.endswith("start") for name in annotations) else []
+
+
+def _unlike_the_rest(values: Floats) -> Bools:
+    """Mark the columns whose numbers are of another nature than the others', whatever they are called."""
+    values = np.nan_to_num(values, posinf=0, neginf=0)
+    n_negative, n_nonzero, n_broken = ((mask).sum(axis=1) for mask in (values < 0, values != 0, values % 1 != 0))
+    odd = (n_negative >= max(2, 0.1 * values.shape[1])) & (np.mean(n_negative == 0) >= 0.5)
+    whole, broken = (n_broken == 0) & (2 * n_nonzero > values.shape[1]), n_broken >= np.maximum(5, 0.8 * n_nonzero)
+    if n_nonzero[whole].sum() >= 10 and broken.any():
+        odd |= broken if broken.sum() <= (n_broken == 0).sum() else whole
+    if len(values) > 2 and values.shape[1] >= 200:
+        # Lengths, positions and p-values do not vanish in the genes that are silent in the samples.
+        faint, *_, strong = np.array_split(values[:, np.argsort(np.median(values, axis=0))], 4, axis=1)
+        with np.errstate(all="ignore"):
+            contrast = np.nan_to_num(np.median(faint, axis=1) / np.median(strong, axis=1))
+        odd |= (contrast > 0.05) & (np.median(contrast) < 0.005) & (n_nonzero > 0.9 * values.shape[1])
+    return odd

@@ -1,0 +1,84 @@
+"""Long tables, which have a row for each gene in each sample."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from backdecon._core.messages import listed, logger
+from backdecon._core.types import Ints
+from backdecon._tables.labels import as_text
+
+from .columns import PLAIN, sample_and_unit
+from .layouts import SUBJECT_COLUMN, is_a
+from .table import Table
+
+
+def widened(table: Table) -> Table:
+    """Give each sample a column, if the rows' names come round once for each. Any other table is left as it is."""
+    genes, names = pd.factorize(table.rows.index)
+    if 3 * len(names) > 2 * len(genes):
+        return table
+    numbers = dict(zip(table.columns.index, table.values, strict=True))
+    fields = {name: column.to_numpy() for name, column in table.rows.items()} | numbers
+    levels = {
+        name: pd.factorize(fields[name], use_na_sentinel=False)
+        for name in fields
+        if name not in numbers or is_a(name, SUBJECT_COLUMN)
+    }
+    n_pairs = {name: _n_pairs(codes, genes) for name, (codes, _) in levels.items()}
+    # A gene's probes or transcripts are its own, while its samples are every gene's.
+    crossed = [
+        name
+        for name, (_, distinct) in levels.items()
+        if n_pairs[name] >= 1.5 * len(names)
+        and (2 * n_pairs[name] >= len(distinct) * len(names) or is_a(name, SUBJECT_COLUMN))
+        and 2 * len(distinct) <= n_pairs[name]
+    ]
+    if not crossed:
+        return table
+    by = max(crossed, key=lambda name: (n_pairs[name], is_a(name, SUBJECT_COLUMN)))
+    if n_pairs[by] < 0.8 * len(genes):
+        raise ValueError(
+            f"it is a long table, but none of {listed(crossed)} alone tells the rows of {names[0]!r} apart. "
+            "Add a column `sample` that does."
+        )
+    samples, distinct = levels[by]
+    del fields[by]
+    # A gene that a sample lists twice is told apart by its turn.
+    turns = pd.Series(genes).groupby([genes, samples]).cumcount().to_numpy()
+    genes = pd.factorize(genes + len(names) * turns)[0]
+    per_gene, per_sample = (np.unique(codes, return_index=True)[1] for codes in (genes, samples))
+    of_genes, of_samples = (
+        {
+            name: column[first]
+            for name, column in fields.items()
+            if pd.Series(column[first][codes]).equals(pd.Series(column))
+        }
+        for first, codes in ((per_gene, genes), (per_sample, samples))
+    )
+    measures = [name for name in numbers if name in fields]
+    measures = [name for name in measures if name not in of_genes | of_samples] or measures
+    measures = [name for name in measures if sample_and_unit(name)[0] == ""] or measures
+    if len(measures) != 1 and (not measures or sample_and_unit(measures[0])[1] == PLAIN):
+        raise ValueError(f"it is a long table, with numbers in {listed(measures)}. Keep only the column of values.")
+
+    values = np.full((len(measures), len(distinct), len(per_gene)), np.nan)
+    values[:, samples, genes] = [numbers[name] for name in measures]
+    suffixes = [f"_{name}" for name in measures] if len(measures) > 1 else [""]
+    described = pd.DataFrame(
+        {name: of_samples[name] for name in of_samples if name not in [*measures, *of_genes]}, index=distinct
+    )
+    logger.info("Read a long table, with a column for each value of %r.", by)
+    return replace(
+        table,
+        values=values.reshape(-1, len(per_gene)),
+        rows=pd.DataFrame(
+            {name: of_genes[name] for name in of_genes if name not in measures}, table.rows.index[per_gene]
+        ),
+        columns=pd.concat([described.rename(index=as_text).add_suffix(suffix, axis=0) for suffix in suffixes]),
+    )
+
+
+def _n_pairs(first: Ints, second: Ints) -> int:
+    return len(pd.unique(first * (second.max() + 1) + second))

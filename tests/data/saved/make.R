@@ -1,0 +1,10 @@
+# Writes the files of R's in this folder: Rscript make.R. counts.xls is the same table in the format of Excel 97.
+counts <- matrix(c(11:16, 70L * 0:5), 6, dimnames = list(c("CD3E", "LYZ", "MS4A1", "NKG7", "ACTB", "PPBP"), c("ctl", "drug")))
+saveRDS(counts, "matrix.rds")
+saveRDS(as.data.frame(counts), "frame.rds", compress = "xz")
+tibble <- data.frame(gene = rownames(counts), counts, padj = 0.5, row.names = NULL)
+saveRDS(structure(tibble, class = c("tbl_df", "tbl", "data.frame")), "tibble.rds", compress = FALSE)
+saveRDS(list(abundance = counts / 2, counts = counts, length = counts * 0 + 1400, countsFromAbundance = "no"), "tximport.rds")
+saveRDS(unname(counts), "nameless.rds")
+samples <- data.frame(group = factor(c("X", "None")), age = c(NA, 41L), ill = c(NA, TRUE), note = c(NA, "a"), row.names = c("drug", "ctl"))
+save(counts, samples, file = "workspace.rda")
