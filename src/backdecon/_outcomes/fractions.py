@@ -21,7 +21,7 @@ def is_constant(fraction: Floats) -> bool:
 
 def is_too_rare(fraction: Floats) -> bool:
     """Tell whether a regression would rest on the few samples that have a type at all."""
-    return np.count_nonzero(fraction) < min(MIN_PRESENT, len(fraction) / 2)
+    return bool(np.count_nonzero(fraction) < min(MIN_PRESENT, len(fraction) / 2))
 
 
 def zeros_note(fraction: Floats) -> str:

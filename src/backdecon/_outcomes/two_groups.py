@@ -57,6 +57,7 @@ class AdjustedTest:
 
     def __init__(self, covariates: Floats, reference_covariates: Floats, unadjusted: Test, *, paired: bool) -> None:
         self.unadjusted, self.paired = unadjusted, paired
+        self.covariates: Floats
         self.is_x = np.repeat([1.0, 0.0], [len(covariates), len(reference_covariates)])
         if paired:
             self.group, self.covariates = np.ones(len(covariates)), covariates - reference_covariates

@@ -19,7 +19,8 @@ from backdecon._outcomes.fractions import ZERO, is_constant
 from ._box import MOST_BOXES, MOST_POINTS, box
 from ._figure import Palette, Save, colours, finish, literal, side_legend, text_width
 from ._layout import PANEL_INCHES, Panels, panel_grid, text_height, wrapped
-from ._outcome_labels import fraction_label, margin_labels, p_text, type_colours
+from ._outcome_labels import margin_labels, p_text, type_colours
+from ._proportions import AXIS_LABELS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -80,7 +81,7 @@ def trait_regression(
             panel.set_xlim(-0.05, 1.05)
         panel.locator_params(axis="x", nbins=3)
         panel.set_title(titles[k], fontsize="medium")
-        panel.set_xlabel(fraction_label(cohort.fractions.attrs["fraction"]))
+        panel.set_xlabel(AXIS_LABELS[cohort.fractions.attrs["fraction"]])
         panel.set_ylabel(label if ax is not None or k % n_columns == 0 else "")
     finish(panels[0], ax, show, save)
     return panels
@@ -141,7 +142,7 @@ def differences(
     n_columns, pitch = min(len(strata), 4), len(groups) + 0.7
     height = max(0.9 + 0.18 * pitch * len(types), 0.8 + 0.25 * len(groups)) + text_height(titles)
     covariates = ", ".join(result.attrs["covariates"])
-    adjusted_for = covariates and literal(textwrap.fill(f"p allows for {covariates}", 40))
+    adjusted_for = covariates and literal(textwrap.fill(f"p-values allow for {covariates}", 40))
     margins = text_width(types) + text_width([*groups, result.attrs["design"]["groupby"]]) + 1
     panels = panel_grid(
         ax,
@@ -150,7 +151,7 @@ def differences(
         (PANEL_INCHES + (2.8 if len(strata) < 3 else 1.2), height),
         (margins, text_height([adjusted_for])),
     )
-    label = fraction_label(cohort.fractions.attrs["fraction"])
+    label = AXIS_LABELS[cohort.fractions.attrs["fraction"]]
     label += " (compositional test)" if result.attrs["compositional"] else ""
     label += f"\n{adjusted_for}" if adjusted_for else ""
     for k, (panel, stratum) in enumerate(zip(panels, strata, strict=True)):

@@ -17,12 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 SMALLEST = 1e-300
-AXIS_NAMES = {"cell": "fraction of cells", "rna": "fraction of RNA", "neither": "weight (neither cells nor RNA)"}
-
-
-def fraction_label(kind: str) -> str:
-    """Name an axis of fractions of this kind."""
-    return AXIS_NAMES[kind][0].upper() + AXIS_NAMES[kind][1:]
 
 
 def type_colours(mdata: MuData, cohort: Cohort, names: Iterable[str], palette: Palette) -> list[str]:

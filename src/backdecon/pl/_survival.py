@@ -13,7 +13,8 @@ from backdecon._outcomes.cohort import cohort_behind
 from backdecon._outcomes.survival import Survival
 
 from ._figure import Palette, Save, axes, colours, finish, legend_width, literal, side_legend, text_width
-from ._outcome_labels import AXIS_NAMES, fraction_label, margin_labels, p_text, type_colours
+from ._outcome_labels import margin_labels, p_text, type_colours
+from ._proportions import AXIS_LABELS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -72,7 +73,7 @@ def kaplan_meier(
     test = survival.test.iloc[0]
     title, legend = f"Log-rank test: {p_text(test['p_value'], 'p')}", "Cluster"
     if "cutoff" in test:
-        legend = f"{fraction_label(survival.test.attrs['fraction'])}, split at {test['cutoff']:.2g}"
+        legend = f"{AXIS_LABELS[survival.test.attrs['fraction']]}, split at {test['cutoff']:.2g}"
         if np.isfinite(test["hazard_ratio"]):
             title += f"\nHazard ratio {test['hazard_ratio']:.2f} (95% CI {test['lower']:.2f} to {test['upper']:.2f})"
     drawn.set_title(title)
@@ -130,7 +131,7 @@ def cox(
     drawn.xaxis.set_major_locator(LogLocator(1.25 if reach < 2 else 2 if reach < 20 else 10, numticks=6))
     drawn.xaxis.set_minor_locator(NullLocator())
     drawn.xaxis.set_major_formatter("{x:.3g}")
-    drawn.set_xlabel(f"Hazard ratio per SD of the {AXIS_NAMES[cohort.fractions.attrs['fraction']]}")
+    drawn.set_xlabel(f"{AXIS_LABELS[cohort.fractions.attrs['fraction']]}: hazard ratio per SD")
     drawn.set_yticks(rows, [literal(name) for name in names])
     margin_labels(drawn, rows, result["p_adjusted"])
     finish(drawn, ax, show, save)
