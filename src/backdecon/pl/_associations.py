@@ -11,8 +11,8 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.types import Floats
+from backdecon._outcomes.cases import cases_behind
 from backdecon._outcomes.clinical import read_numbers
-from backdecon._outcomes.cohort import cohort_behind
 from backdecon._outcomes.contrasts import Contrasts
 from backdecon._outcomes.fractions import ZERO, is_constant
 
@@ -60,17 +60,17 @@ def trait_regression(
     >>> len(bd.pl.trait_regression(mdata, table.nsmallest(2, "p_value")))
     2
     """
-    cohort = cohort_behind(mdata, result, "trait_regression")
-    names, trait = result["type"].tolist(), read_numbers(cohort.clinical[result.attrs["trait"]])
+    cases = cases_behind(mdata, result, "trait_regression")
+    names, trait = result["type"].tolist(), read_numbers(cases.clinical[result.attrs["trait"]])
     titles = [f"{wrapped(row.type)}\n{p_text(row.p_adjusted, 'adj. p')}" for row in result.itertuples()]
     label = wrapped(result.attrs["trait"])
     n_columns = len(names) if len(names) <= 5 else min(6, int(np.ceil(np.sqrt(len(names)))))
     panels = panel_grid(
         ax, len(names), n_columns, (PANEL_INCHES, PANEL_INCHES + text_height(titles)), (text_height([label]), 0)
     )
-    colour = type_colours(mdata, cohort, names, palette)
+    colour = type_colours(mdata, cases, names, palette)
     for k, (panel, row) in enumerate(zip(panels, result.itertuples(), strict=True)):
-        fraction = cohort.fractions[row.type].to_numpy()
+        fraction = cases.fractions[row.type].to_numpy()
         size = np.clip(1500 / len(trait), 3, 18)
         outline = 0.4 if size > 6 else 0  # a few pale points would be lost without one
         panel.scatter(fraction, trait, s=size, facecolors=colour[k], edgecolors="black", linewidths=outline, alpha=0.7)
@@ -81,7 +81,7 @@ def trait_regression(
             panel.set_xlim(-0.05, 1.05)
         panel.locator_params(axis="x", nbins=3)
         panel.set_title(titles[k], fontsize="medium")
-        panel.set_xlabel(AXIS_LABELS[cohort.fractions.attrs["fraction"]])
+        panel.set_xlabel(AXIS_LABELS[cases.fractions.attrs["fraction"]])
         panel.set_ylabel(label if ax is not None or k % n_columns == 0 else "")
     finish(panels[0], ax, show, save)
     return panels
@@ -128,8 +128,8 @@ def differences(
     """
     from matplotlib.patches import Patch
 
-    cohort = cohort_behind(mdata, result, "differences")
-    contrasts = Contrasts.of(cohort.clinical, **result.attrs["design"])
+    cases = cases_behind(mdata, result, "differences")
+    contrasts = Contrasts.of(cases.clinical, **result.attrs["design"])
     types, strata, groups = (result[column].unique().tolist() for column in ("type", "stratum", "group"))
     groups.insert(0, contrasts.reference)
     if (n_boxes := len(types) * len(strata) * len(groups)) > MOST_BOXES:
@@ -151,7 +151,7 @@ def differences(
         (PANEL_INCHES + (2.8 if len(strata) < 3 else 1.2), height),
         (margins, text_height([adjusted_for])),
     )
-    label = AXIS_LABELS[cohort.fractions.attrs["fraction"]]
+    label = AXIS_LABELS[cases.fractions.attrs["fraction"]]
     label += " (compositional test)" if result.attrs["compositional"] else ""
     label += f"\n{adjusted_for}" if adjusted_for else ""
     for k, (panel, stratum) in enumerate(zip(panels, strata, strict=True)):
@@ -160,9 +160,9 @@ def differences(
         heights = tops + rows["group"].map(groups.index).to_numpy()
         compared = np.unique(np.concatenate([contrasts.rows(stratum, group)[1] for group in rows["group"].unique()]))
         for name in rows["type"].unique():
-            box(panel, cohort.fractions[name].to_numpy()[compared], pitch * types.index(name), colour[groups[0]])
+            box(panel, cases.fractions[name].to_numpy()[compared], pitch * types.index(name), colour[groups[0]])
         for row, top, y in zip(rows.itertuples(), tops, heights, strict=True):
-            fraction = cohort.fractions[row.type].to_numpy()
+            fraction = cases.fractions[row.type].to_numpy()
             own, reference = (fraction[samples] for samples in contrasts.rows(stratum, row.group))
             box(panel, own, y, colour[row.group])
             if contrasts.subjects is not None and len(groups) == 2 and 0 < len(own) <= MOST_POINTS:
@@ -171,7 +171,7 @@ def differences(
         shown = [literal(name) if ax is not None or k % n_columns == 0 else "" for name in types]
         panel.set_yticks(pitch * np.arange(len(types)) + (len(groups) - 1) / 2, shown)
         panel.set(ylim=(pitch * len(types) - 0.85, -0.85), xlabel=label)
-        _fraction_axis(panel, cohort.fractions[types].to_numpy(), log)
+        _fraction_axis(panel, cases.fractions[types].to_numpy(), log)
         panel.set_title(titles[k], fontsize="medium")
     last = panels[-1 if ax is not None else n_columns - 1]
     handles = [Patch(color=colour[group], alpha=0.6) for group in groups]

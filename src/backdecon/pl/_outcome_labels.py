@@ -9,7 +9,7 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
-from backdecon._outcomes.cohort import Cohort
+from backdecon._outcomes.cases import CompleteCases
 
 from ._figure import Palette, colours
 
@@ -19,10 +19,10 @@ if TYPE_CHECKING:
 SMALLEST = 1e-300
 
 
-def type_colours(mdata: MuData, cohort: Cohort, names: Iterable[str], palette: Palette) -> list[str]:
+def type_colours(mdata: MuData, cases: CompleteCases, names: Iterable[str], palette: Palette) -> list[str]:
     """Colour these types as if all were drawn, so that selecting or sorting rows changes no colour."""
-    types = cohort.fractions.columns.tolist()
-    of_all = colours(types, palette, get.colors(mdata, cohort.source["key"], bulk_mod=cohort.source["bulk_mod"]))
+    types = cases.fractions.columns.tolist()
+    of_all = colours(types, palette, get.colors(mdata, cases.source["key"], bulk_mod=cases.source["bulk_mod"]))
     return [of_all[types.index(name)] for name in names]
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._outcomes.cohort import cohort_behind
+from backdecon._outcomes.cases import cases_behind
 from backdecon._outcomes.survival import Survival
 
 from ._figure import Palette, Save, axes, colours, finish, legend_width, literal, side_legend, text_width
@@ -119,9 +119,9 @@ def cox(
     """
     from matplotlib.ticker import LogLocator, NullLocator
 
-    cohort = cohort_behind(mdata, result, "cox")
+    cases = cases_behind(mdata, result, "cox")
     names, rows = result["type"].tolist(), np.arange(len(result))
-    colour = type_colours(mdata, cohort, names, palette)
+    colour = type_colours(mdata, cases, names, palette)
     drawn = axes(ax, 5.2 + text_width(names), 1.2 + 0.26 * len(names))
     drawn.axvline(1, color="grey", linewidth=0.8, linestyle="--")
     drawn.hlines(rows, result["lower"], result["upper"], colors="dimgrey", linewidths=1)
@@ -131,7 +131,7 @@ def cox(
     drawn.xaxis.set_major_locator(LogLocator(1.25 if reach < 2 else 2 if reach < 20 else 10, numticks=6))
     drawn.xaxis.set_minor_locator(NullLocator())
     drawn.xaxis.set_major_formatter("{x:.3g}")
-    drawn.set_xlabel(f"{AXIS_LABELS[cohort.fractions.attrs['fraction']]}: hazard ratio per SD")
+    drawn.set_xlabel(f"{AXIS_LABELS[cases.fractions.attrs['fraction']]}: hazard ratio per SD")
     drawn.set_yticks(rows, [literal(name) for name in names])
     margin_labels(drawn, rows, result["p_adjusted"])
     finish(drawn, ax, show, save)

@@ -8,8 +8,8 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.types import Seed
+from backdecon._outcomes.cases import read_cases
 from backdecon._outcomes.clinical import read_survival
-from backdecon._outcomes.cohort import read_cohort
 from backdecon._outcomes.contrasts import Contrasts
 from backdecon._outcomes.differences import difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
@@ -88,19 +88,19 @@ def kaplan_meier(
     """
     if cell_type is not None and n_clusters is not None:
         raise ValueError("Pass `cell_type` to split by one type, or `n_clusters` to cluster by all, but not both.")
-    cohort = read_cohort(mdata, [time_key, event_key], key, model, bulk_mod)
-    times, events = read_survival(cohort.clinical[time_key], cohort.clinical[event_key])
+    cases = read_cases(mdata, [time_key, event_key], key, model, bulk_mod)
+    times, events = read_survival(cases.clinical[time_key], cases.clinical[event_key])
     rng = np.random.default_rng(rng)
-    fractions = proportions(mdata, cohort.source["key"], model=model, bulk_mod=bulk_mod)
+    fractions = proportions(mdata, cases.source["key"], model=model, bulk_mod=bulk_mod)
     is_estimated = fractions.notna().all(axis=1).to_numpy()
-    fractions, is_followed = fractions[is_estimated], cohort.is_complete[is_estimated]
+    fractions, is_followed = fractions[is_estimated], cases.is_complete[is_estimated]
     if cell_type is None:
         labels, split = cluster_samples(fractions, 4 if n_clusters is None else n_clusters, rng), {}
     else:
         labels, cutoff = split_samples(fractions, as_text(cell_type), is_followed)
         split = {"cutoff": cutoff, **hazard_ratio(labels.cat.codes.to_numpy(bool)[is_followed], times, events)}
     test, clusters, curves = compare_survival(labels[is_followed], times, events, rng)
-    test = cohort.signed(test.assign(**split), "kaplan_meier", time_key=time_key, fraction=fractions.attrs["fraction"])
+    test = cases.signed(test.assign(**split), "kaplan_meier", time_key=time_key, fraction=fractions.attrs["fraction"])
     centres = fractions.groupby(labels.array, observed=True).mean().rename_axis("cluster")
     return Survival(test, clusters, curves, centres, labels)
 
@@ -162,9 +162,9 @@ def cox(
     'B'
     """
     names = _as_list(covariates)
-    cohort = read_cohort(mdata, [time_key, event_key, *names], key, model, bulk_mod)
-    clinical = cohort.clinical
-    return cohort.signed(cox_table(cohort.fractions, clinical[time_key], clinical[event_key], clinical[names]), "cox")
+    cases = read_cases(mdata, [time_key, event_key, *names], key, model, bulk_mod)
+    clinical = cases.clinical
+    return cases.signed(cox_table(cases.fractions, clinical[time_key], clinical[event_key], clinical[names]), "cox")
 
 
 @documented
@@ -218,9 +218,9 @@ def trait_regression(
     'B'
     """
     names = _as_list(covariates)
-    cohort = read_cohort(mdata, [trait, *names], key, model, bulk_mod)
-    table = trait_table(cohort.fractions, cohort.clinical[trait], cohort.clinical[names])
-    return cohort.signed(table, "trait_regression", trait=trait)
+    cases = read_cases(mdata, [trait, *names], key, model, bulk_mod)
+    table = trait_table(cases.fractions, cases.clinical[trait], cases.clinical[names])
+    return cases.signed(table, "trait_regression", trait=trait)
 
 
 @documented
@@ -289,11 +289,11 @@ def differences(
     ['B']
     """
     strata, names = _as_list(within), _as_list(covariates)
-    cohort = read_cohort(mdata, [groupby, *strata, *_as_list(pair_key), *names], key, model, bulk_mod)
-    contrasts, rng = Contrasts.of(cohort.clinical, groupby, reference, strata, pair_key), np.random.default_rng(rng)
-    table = difference_table(cohort.fractions, contrasts, cohort.clinical[names], compositional=compositional, rng=rng)
+    cases = read_cases(mdata, [groupby, *strata, *_as_list(pair_key), *names], key, model, bulk_mod)
+    contrasts, rng = Contrasts.of(cases.clinical, groupby, reference, strata, pair_key), np.random.default_rng(rng)
+    table = difference_table(cases.fractions, contrasts, cases.clinical[names], compositional=compositional, rng=rng)
     arguments = {"groupby": groupby, "reference": contrasts.reference, "within": strata, "pair_key": pair_key}
-    return cohort.signed(table, "differences", design=arguments, covariates=names, compositional=compositional)
+    return cases.signed(table, "differences", design=arguments, covariates=names, compositional=compositional)
 
 
 def _as_list(columns: str | Sequence[str] | None) -> list[str]:

@@ -16,7 +16,7 @@ from backdecon._store.slots import modality
 from .clinical import complete_rows
 
 
-class Cohort(NamedTuple):
+class CompleteCases(NamedTuple):
     """The samples that have all the columns of an analysis."""
 
     fractions: pd.DataFrame
@@ -40,7 +40,9 @@ class Cohort(NamedTuple):
         return table
 
 
-def read_cohort(mdata: MuData, columns: Sequence[str], key: str | None, model: str | None, bulk_mod: str) -> Cohort:
+def read_cases(
+    mdata: MuData, columns: Sequence[str], key: str | None, model: str | None, bulk_mod: str
+) -> CompleteCases:
     """Read a result's fractions and these columns of the bulk's ``.obs``."""
     bulk = modality(mdata, bulk_mod, "bulk_mod")
     # The key is settled now, since another result may be the latest by the time of the plot.
@@ -52,14 +54,14 @@ def read_cohort(mdata: MuData, columns: Sequence[str], key: str | None, model: s
         fractions = model_fractions(read_comparison(mdata, key), model, bulk)
     is_complete = complete_rows(bulk.obs, columns, fractions)
     source = {"columns": list(columns), "key": key, "model": model, "bulk_mod": bulk_mod}
-    return Cohort(fractions[is_complete], bulk.obs.loc[is_complete, list(columns)], is_complete, source)
+    return CompleteCases(fractions[is_complete], bulk.obs.loc[is_complete, list(columns)], is_complete, source)
 
 
-def cohort_behind(mdata: MuData, table: pd.DataFrame, analysis: str) -> Cohort:
+def cases_behind(mdata: MuData, table: pd.DataFrame, analysis: str) -> CompleteCases:
     """Read the samples that a table was computed from, so that a plot never sets its p-values beside other data."""
     if not isinstance(table, pd.DataFrame) or table.attrs.get("analysis") != analysis or table.empty:
         raise ValueError(f"Pass the table that `bd.tl.{analysis}` returned, or one or more of its rows.")
-    cohort = read_cohort(mdata, **table.attrs["source"])
-    if cohort.fingerprint != table.attrs["fingerprint"]:
+    cases = read_cases(mdata, **table.attrs["source"])
+    if cases.fingerprint != table.attrs["fingerprint"]:
         raise ValueError(f"The fractions or `.obs` have changed since this table was made. Rerun `bd.tl.{analysis}`.")
-    return cohort
+    return cases
