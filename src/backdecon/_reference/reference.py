@@ -137,6 +137,12 @@ class Reference:
         return replace(self, malignant=names)
 
     @property
+    def one_molecule(self) -> float:
+        """The value of a molecule, be the sums UMIs, reads or normalised: a seldom detected gene is detected as one."""
+        detected = self.n_detected > 0
+        return float(np.quantile(self.counts[detected] / self.n_detected[detected], 0.1))
+
+    @property
     def description(self) -> str:
         """What it holds, in words."""
         n = self.n_cells.sum()
