@@ -37,7 +37,9 @@ def read_studies(
     studies = []
     for (name, adata), own, has_gene in zip(references.items(), columns, measured, strict=True):
         reference = merge_types(from_anndata(adata, var.index, position[own]), labels[name])
-        if silent := [kind for kind, total in zip(reference.types, reference.mean.sum(axis=0), strict=True) if not total]:
+        if silent := [
+            kind for kind, total in zip(reference.types, reference.mean.sum(axis=0), strict=True) if not total
+        ]:
             raise ValueError(f"The types {listed(silent)} of the study {name!r} express none of the pool's genes.")
         studies.append(Study(reference, has_gene[is_known], pd.Index(types).get_indexer(reference.types)))
     return studies, var, types
@@ -85,7 +87,9 @@ def _all_genes(references: Mapping[Any, AnnData], settings: dict[str, Any]) -> t
             pairing = best_pairing(var, adata.var, settings)
             match = checked_match(pairing, var, adata.var, settings)
         except ValueError as error:
-            raise ValueError(f"The genes of the study {study!r} (here the bulk) match too few others. {error}") from None
+            raise ValueError(
+                f"The genes of the study {study!r} (here the bulk) match too few others. {error}"
+            ) from None
         own = np.append(var.index.get_indexer(match.names), -1)[match.bulk_columns]
         # Names of another kind than the pool's would match no bulk that the others match.
         if system(as_names(adata.var_names)) == system(as_names(var.index)):

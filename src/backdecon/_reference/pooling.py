@@ -10,15 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from backdecon._core.fractions import normalised
 from backdecon._core.types import MILLION, Bools, Floats, Ints
 
 from .reference import DonorStatistics, Reference
 
-STUDY_VARIANCE = 0.5**2
-"""Of a type's log level between studies, beyond the platform. It keeps a deep study from outweighing the others."""
-PLATFORM_VARIANCE = 1.0**2
-"""The prior of a log platform factor, which decides where the shared types hardly express the gene."""
+ENOUGH_MOLECULES = 100_000
+"""Beyond so many molecules of a type, studies differ by more than counting does, and a deeper one counts little more."""
+PRIOR_MOLECULES = 1.0
+"""Added to both sides of a platform's ratio, so that it stays near one where the shared types hardly have the gene."""
 SIGNATURE_DEPTH = 1e6
 """The number of molecules that a bare profile is taken to rest on."""
 CELLS_FOR_A_SIZE = 50
@@ -48,18 +47,23 @@ def pool_studies(studies: Sequence[Study], genes: pd.Index, types: list[str]) ->
     study_of = np.repeat(np.arange(len(studies)), [len(study.types) for study in studies])
     by_type, by_study = np.eye(len(types))[type_of], np.eye(len(studies))[study_of]
     measured = np.column_stack([study.measured for study in studies])[:, study_of]
-    levels = np.hstack([own.mean if own.kind == "signature" else own.counts * (MILLION / own.totals) for own in references])
-    depth = np.concatenate([_molecules(reference) for reference in references]) / levels.sum(axis=0)
+    levels = np.hstack(
+        [own.mean if own.kind == "signature" else own.counts * (MILLION / own.totals) for own in references]
+    )
+    molecules = np.concatenate([_molecules(reference) for reference in references])
 
-    profile, factors, weights, scale = _fit(levels, depth * measured, by_type, by_study)
+    profile, factors, weights, scale = _fit(levels, molecules, measured, by_type, by_study)
     overlap = weights**2 @ by_type
     between = (weights * (levels / factors - profile[:, type_of])) ** 2 @ by_type / np.maximum(1 - overlap, 1e-3)
     within = np.hstack([0 * own.mean if own.donors is None else own.donors.variance_of_mean for own in references])
     variance_of_mean = np.maximum(between, (weights / factors) ** 2 * within @ by_type)
 
     n_cells, n_studies = np.maximum(joined("n_cells"), 1), by_type.sum(axis=0)
-    cells, totals = n_cells @ by_type, (depth * levels.sum(axis=0)) @ by_type
-    counts, cell_weights = profile * (totals / MILLION), measured * n_cells / ((measured * n_cells) @ by_type)[:, type_of]
+    cells, totals = n_cells @ by_type, molecules @ by_type
+    counts, cell_weights = (
+        profile * (totals / MILLION),
+        measured * n_cells / ((measured * n_cells) @ by_type)[:, type_of],
+    )
     sizes = _sizes(references, scale, n_cells, by_type, by_study)
     return Reference(
         genes=genes,
@@ -67,7 +71,9 @@ def pool_studies(studies: Sequence[Study], genes: pd.Index, types: list[str]) ->
         kind="pool",
         n_cells=cells.astype(int),
         mean=profile,
-        variance=np.maximum(cell_weights * joined("variance") / factors**2 @ by_type, profile * (MILLION * cells / totals)),
+        variance=np.maximum(
+            cell_weights * joined("variance") / factors**2 @ by_type, profile * (MILLION * cells / totals)
+        ),
         # As if each molecule fell on a random cell.
         n_detected=-np.expm1(-counts / cells) * cells,
         counts=counts,
@@ -94,28 +100,27 @@ def _molecules(reference: Reference) -> Floats:
     return reference.counts.sum(axis=0) / reference.one_molecule
 
 
-def _fit(levels: Floats, depth: Floats, by_type: Floats, by_study: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-    """Fit ``levels = profile x platform x scale``, genes x columns, as overdispersed counts of ``levels x depth``.
+def _fit(
+    levels: Floats, molecules: Floats, measured: Bools, by_type: Floats, by_study: Floats
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Fit ``levels = profile x platform x scale``, genes x columns, by matching their weighted sums in turn.
 
     Returns the profiles, each column's factors and weights, and the scales that bring the columns to their own totals.
     """
-    type_of, study_of, measured = by_type.argmax(axis=1), by_study.argmax(axis=1), depth > 0
-    has_gene = (measured @ by_study) > 0
-    log_platform, scale = np.zeros(has_gene.shape), levels.sum(axis=0) / MILLION
-    profile = (levels / scale @ by_type) / (measured @ by_type)
-    for round_ in range(_ROUNDS + 1):
-        platform = np.exp(log_platform)[:, study_of]
-        scale = levels.sum(axis=0) / (profile[:, type_of] * platform).sum(axis=0, where=measured)
-        factors = platform * scale
-        weights = depth * factors / (1 + STUDY_VARIANCE * depth * factors * profile[:, type_of])
-        profile = (weights * levels / factors) @ by_type / (weights @ by_type)
-        if round_ < _ROUNDS:
-            expected, observed = (weights * profile[:, type_of]) @ by_study, (weights * levels / factors) @ by_study
-            step = (observed - expected - log_platform / PLATFORM_VARIANCE) / (expected + 1 / PLATFORM_VARIANCE)
-            log_platform += np.clip(step, -1, 1)
-            # The pool stands on the studies' average platform.
-            centre = np.log(np.exp(log_platform).mean(axis=1, where=has_gene, keepdims=True))
-            log_platform, profile = log_platform - centre, profile * np.exp(centre)
+    type_of, study_of = by_type.argmax(axis=1), by_study.argmax(axis=1)
+    has_gene, totals = (measured @ by_study) > 0, levels.sum(axis=0)
+    # A gene's platform is thus told by the types that express it, and not by stray reads in the others.
+    exposure = measured / (1 / molecules + 1 / ENOUGH_MOLECULES) / totals
+    observed, platform, scale = exposure * levels, np.ones(has_gene.shape), totals / MILLION
+    for _ in range(_ROUNDS):
+        profile = (observed @ by_type / ((exposure * platform[:, study_of] * scale) @ by_type))[:, type_of]
+        platform = (observed @ by_study + PRIOR_MOLECULES) / ((exposure * profile * scale) @ by_study + PRIOR_MOLECULES)
+        centre = platform.mean(axis=1, where=has_gene, keepdims=True)  # the pool stands on the average platform
+        platform /= centre
+        scale = totals / (profile * centre * platform[:, study_of]).sum(axis=0, where=measured)
+    factors = platform[:, study_of] * scale
+    weights = exposure * factors
+    profile = observed @ by_type / (weights @ by_type)
     total = profile.sum(axis=0) / MILLION
     return profile / total, factors * total[type_of], weights / (weights @ by_type)[:, type_of], scale * total[type_of]
 
@@ -124,7 +129,9 @@ def _sizes(
     references: Sequence[Reference], scale: Floats, n_cells: Floats, by_type: Floats, by_study: Floats
 ) -> Floats | None:
     """Split each log size into a type's and a study's part. None unless that relates all types to each other."""
-    sizes = np.concatenate([np.full(len(own.types), np.nan) if own.cell_size is None else own.cell_size for own in references])
+    sizes = np.concatenate(
+        [np.full(len(own.types), np.nan) if own.cell_size is None else own.cell_size for own in references]
+    )
     known = ~np.isnan(sizes)
     design = np.hstack([by_type, by_study[:, by_study[known].any(axis=0)][:, 1:]])[known]
     if not known.any() or np.linalg.matrix_rank(design) < design.shape[1]:

@@ -9,4 +9,14 @@ from ._pool import pool
 from ._reference import reference
 from ._tpm import tpm
 
-__all__ = ["combine", "filter_cells", "gene_groups", "marker_genes", "merge_types", "momf_genes", "pool", "reference", "tpm"]
+__all__ = [
+    "combine",
+    "filter_cells",
+    "gene_groups",
+    "marker_genes",
+    "merge_types",
+    "momf_genes",
+    "pool",
+    "reference",
+    "tpm",
+]
