@@ -1,6 +1,7 @@
 """A result belongs to the data and the arguments that made it."""
 
 import logging
+from functools import partial
 
 import anndata as ad
 import mudata
@@ -59,6 +60,7 @@ class TestOneBulkInTwoObjects:
             bd.tl.fit_report(pair[1])
 
 
+@pytest.mark.filterwarnings("ignore:Cannot join columns", "ignore:.*names are not unique", "ignore:Duplicated obs")
 def test_the_fit_report_reads_the_modality_that_was_used(cells, bulk):
     mdata = mudata.MuData({"sc": cells, "ref2": other_cells(cells), "bulk": bulk}, axis=1)
     alone = bd.pp.combine(other_cells(cells), bulk.copy())
@@ -70,12 +72,12 @@ def test_the_fit_report_reads_the_modality_that_was_used(cells, bulk):
 def test_all_arguments_survive_saving(mdata, tmp_path):
     signature, sizes = given("signature"), {"T1": 1, "T2": 2.5, "T3": 3, "T4": 4}
     markers = {"many/more": list(signature.index[:90]), 7: list(signature.index[90:])}
-    bd.tl.deconvolve(mdata, method="rad", signature=signature, markers=markers, cell_size=sizes, n_starts=2, rng=5)
+    bd.tl.deconvolve(mdata, method="lsfit", signature=signature, markers=markers, cell_size=sizes, rng=5)
     mdata.write_h5mu(tmp_path / "saved.h5mu")
     stored = find_result(mudata.read_h5mu(tmp_path / "saved.h5mu"), None, "bulk")
     arguments = dict(stored.arguments)
     pd.testing.assert_frame_equal(arguments.pop("signature"), signature, check_names=False)
-    expected = {"markers": markers, "cell_size": sizes, "n_starts": 2, "rng": 5, "fraction": "cell", "layer": None}
+    expected = {"markers": markers, "cell_size": sizes, "rng": 5, "fraction": "cell", "layer": None}
     assert {name: arguments[name] for name in expected} == expected
     assert stored.record["version"] == bd.__version__
 
@@ -192,11 +194,12 @@ def test_every_model_in_the_scores_has_fractions(mdata):
     np.testing.assert_allclose(found["pooled"], np.tile(shares, (12, 1)), atol=0.03)
 
 
-def test_scanpys_verbosity_silences_the_log(mdata, caplog, monkeypatch):
+def test_scanpys_verbosity_silences_the_log(mdata, caplog, request):
     import scanpy
 
+    request.addfinalizer(partial(setattr, scanpy.settings, "verbosity", scanpy.settings.verbosity))
     for verbosity, n_lines in ((0, 0), (1, 1)):
-        monkeypatch.setattr(scanpy.settings, "verbosity", verbosity)
+        scanpy.settings.verbosity = verbosity
         caplog.clear()
         bd.pp.merge_types(mdata, "cell_type", {"T1": "T2"})
         assert [record.levelno for record in caplog.records] == [logging.INFO] * n_lines

@@ -46,8 +46,8 @@ def test_sizes_come_to_one_scale_whatever_the_depths():
 
 def test_platforms_average_out_and_the_largest_study_does_not_decide():
     studies = [study(seed, "ABCD", n_cells=600 if seed == 1 else 60) for seed in range(1, 5)]
-    errors = [np.log(own.to_df() / true_profiles()).std(axis=None) for own in [bd.pp.pool(studies), *studies]]
-    assert np.max(errors[0]) < 0.6 * np.min(errors[1:])
+    errors = [np.log(own.X / true_profiles().to_numpy()).std() for own in [bd.pp.pool(studies), *studies]]
+    assert errors[0] < 0.6 * min(errors[1:])
 
 
 def test_the_order_of_studies_does_not_matter():

@@ -45,6 +45,7 @@ def test_a_saved_reference_gives_what_its_cells_give(method, saved, bulk):
         lambda m: bd.pp.gene_groups(m, subtype_key="subtype"),
         lambda m: bd.datasets.pseudobulk(m["sc"], "cell_type"),
     ],
+    ids=["momf", "labels", "hypotheses", "calibrate", "momf_genes", "gene_groups", "pseudobulk"],
 )
 def test_calls_that_need_cells_say_so(call, saved, bulk):
     mdata = bd.pp.combine(saved[1].copy(), bulk)

@@ -88,7 +88,7 @@ def _all_genes(references: Mapping[Any, AnnData], settings: dict[str, Any]) -> t
             match = checked_match(pairing, var, adata.var, settings)
         except ValueError as error:
             raise ValueError(
-                f"The genes of the study {study!r} (here the bulk) match too few others. {error}"
+                f"The genes of the study {study!r} (below, the bulk) match too few others. {error}"
             ) from None
         own = np.append(var.index.get_indexer(match.names), -1)[match.bulk_columns]
         # Names of another kind than the pool's would match no bulk that the others match.

@@ -15,7 +15,7 @@ from backdecon._core.types import MILLION, Bools, Floats, Ints
 from .reference import DonorStatistics, Reference
 
 ENOUGH_MOLECULES = 100_000
-"""Beyond so many molecules of a type, studies differ by more than counting does, and a deeper one counts little more."""
+"""Past so many molecules of a type, studies differ by more than chance, and a deeper one counts little more."""
 PRIOR_MOLECULES = 1.0
 """Added to both sides of a platform's ratio, so that it stays near one where the shared types hardly have the gene."""
 SIGNATURE_DEPTH = 1e6

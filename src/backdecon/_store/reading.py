@@ -70,7 +70,7 @@ class StoredResult:
         genes = self.bulk.var_names
         if self.is_displaced:
             signature = pd.DataFrame(self.record["signature"], list(self.record["genes"]), self.types, copy=True)
-            return signature[signature.index.isin(genes)]
+            return signature[signature.index.isin(genes)].rename_axis(genes.name)
         values = self._by_name(self.bulk.varm[f"signature_{self.key}"], genes)
         return pd.DataFrame(values, genes.copy(), self.types).dropna()
 
