@@ -46,8 +46,9 @@ def test_sizes_come_to_one_scale_whatever_the_depths():
 
 def test_platforms_average_out_and_the_largest_study_does_not_decide():
     studies = [study(seed, "ABCD", n_cells=600 if seed == 1 else 60) for seed in range(1, 5)]
-    errors = [np.log(own.X / true_profiles().to_numpy()).std() for own in [bd.pp.pool(studies), *studies]]
-    assert errors[0] < 0.6 * min(errors[1:])
+    error = np.log(bd.pp.pool(studies).X / true_profiles().to_numpy()).std()
+    # That of the plain mean of four log-normal platforms. One study alone has 0.7.
+    assert error == pytest.approx(np.sqrt(np.log1p(np.expm1(0.7**2) / 4)), abs=0.03)
 
 
 def test_the_order_of_studies_does_not_matter():

@@ -1,6 +1,6 @@
 """Fractions that were measured or are otherwise known, set beside estimated ones."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from backdecon._tables.checks import aligned_fractions
 from backdecon._tables.labels import as_text
 
 TypeMap = Mapping[Any, Any]
+Results = str | Sequence[str] | Mapping[str, str | pd.DataFrame] | None
 
 
 class Measured(NamedTuple):

@@ -1,7 +1,6 @@
 """Estimated fractions beside known ones."""
 
-from collections.abc import Mapping, Sequence
-from typing import TypeAlias
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -12,9 +11,7 @@ from backdecon._core.fractions import normalised
 from backdecon._store.reading import find_result, result_keys
 from backdecon._store.slots import modality
 from backdecon._tables.checks import aligned_fractions
-from backdecon._validation.measured import TypeMap, read_measured
-
-Results: TypeAlias = str | Sequence[str] | Mapping[str, str | pd.DataFrame] | None
+from backdecon._validation.measured import Results, TypeMap, read_measured
 
 
 @documented

@@ -4,9 +4,9 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._validation.measured import TypeMap
+from backdecon._validation.measured import Results, TypeMap
 from backdecon._validation.scores import result_scores, type_scores
-from backdecon.get._against_truth import Results, against_truth
+from backdecon.get import against_truth
 
 
 @documented
