@@ -83,5 +83,20 @@ def speed() -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
+def gpu() -> pd.DataFrame:
+    """The mid-size job on the processor and on a CUDA device, if there is one, in seconds on the clock."""
+    mdata, rows = MID_SIZE.in_memory(), {}
+    for device in ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]:
+        call = partial(bd.tl.deconvolve, mdata, "cell_type", method="scaden", markers=MID_SIZE.markers, device=device)
+        call(steps=1)
+        start = time.perf_counter()
+        call()
+        seconds, first = time.perf_counter() - start, bd.get.proportions(mdata)
+        call()
+        change = (bd.get.proportions(mdata) - first).abs().max(axis=None)
+        rows[device] = {"seconds": seconds, **accuracy(mdata), "change on repeating": change}
+    return pd.DataFrame(rows).T
+
+
 if __name__ == "__main__":
-    main(__doc__, [held_out, speed])
+    main(__doc__, [held_out, speed, gpu])
