@@ -70,8 +70,8 @@ class TestWhatScanpyLeaves:
         cells.raw = cells.copy()
         cells = preprocess(cells, scale=True)[:, ::3].copy()
         with pytest.raises(ValueError, match=r"look scaled.*layer='raw'"):
-            fractions(cells, bulk)
-        assert_same(fractions(cells, bulk, layer="raw"), clean)
+            fractions(cells, bulk, layer="X")
+        assert_same(fractions(cells, bulk), clean)
 
     def test_counts_of_a_subset_of_genes(self, cells, bulk):
         assert_near_truth(fractions(cells[:, ::2].copy(), bulk))

@@ -24,7 +24,7 @@ def totals(values):
 @pytest.mark.parametrize("log_of_base", np.log([np.e, 2, 10]))
 @pytest.mark.parametrize("linear", [COUNTS, NORMALISED], ids=["counts", "normalised"])
 def test_log1p_is_undone_in_any_base(linear, log_of_base):
-    np.testing.assert_allclose(totals(np.log1p(linear) / log_of_base), linear.sum(axis=1), rtol=1e-5)
+    np.testing.assert_allclose(totals(np.log1p(linear) / log_of_base), COUNTS.sum(axis=1), rtol=1e-5)
 
 
 @pytest.mark.parametrize("linear", [COUNTS, NORMALISED], ids=["counts", "normalised"])
@@ -33,7 +33,7 @@ def test_square_roots_are_refused(linear):
         totals(np.sqrt(linear))
 
 
-# Counts after normalised cells, and two kinds of logarithm, are all linear once read, and lose only their sizes.
+# Counts after normalised cells, and two kinds of logarithm, are all linear once read.
 HARMLESS = [("normalised", "counts"), ("logged", "logged counts"), ("logged counts", "logged")]
 
 
@@ -59,9 +59,8 @@ def test_counts_that_a_quantifier_split_are_counts():
 def test_real_cells_on_one_scale_are_never_refused(study):
     counts = sparse.csr_array(ad.read_h5ad(outside("data", study, "sc.h5ad")).X)
     normalised = sparse.diags_array(1e4 / counts.sum(axis=1)) @ counts
-    for stored, linear in [(counts, counts), (counts.log1p(), counts), (normalised.log1p(), normalised)]:
-        np.testing.assert_allclose(totals(stored), linear.sum(axis=1), rtol=1e-4)
-    np.testing.assert_allclose(totals(normalised), 1e4, rtol=1e-4)
+    for stored in (counts, counts.log1p(), normalised, normalised.log1p()):
+        np.testing.assert_allclose(totals(stored), counts.sum(axis=1), rtol=1e-4)
 
 
 def test_a_shallow_or_rescaled_sample_is_not_taken_for_logged(mdata):

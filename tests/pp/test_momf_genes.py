@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import backdecon as bd
@@ -22,6 +23,8 @@ def test_refuses_to_leave_no_gene(mdata):
 
 
 def test_refuses_normalised_cells(cells, bulk):
+    cells.X = cells.X.multiply(np.linspace(0.3, 3, cells.n_vars)).tocsr()  # by length, so that no counts come back
+    cells.obs["total_counts"] = np.ravel(cells.X.sum(axis=1)).round()
     cells.X = cells.X.multiply(1e4 / cells.X.sum(axis=1)).tocsr()
     with pytest.raises(ValueError, match="needs raw counts"):
         bd.pp.momf_genes(bd.pp.combine(cells, bulk))

@@ -1,1 +1,1 @@
-"""Row blocks of any matrix, its scale, and the bulk's units."""
+"""Row blocks of any matrix, where the cells' counts and sizes come from, and the bulk's units."""

@@ -19,7 +19,7 @@ class CellBlock(NamedTuple):
     counts: csr_array
     """Cells x selected genes, float32, without stored zeros or duplicates."""
     totals: Floats
-    """Each cell's total over all genes."""
+    """Each cell's total over all genes, which is its size."""
     n_detected: Ints
     """Each cell's number of non-zeros among all genes."""
 

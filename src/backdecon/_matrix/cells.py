@@ -3,76 +3,21 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
-from anndata import AnnData
 from scipy import sparse
 
 from backdecon._core.kernels import kernel
-from backdecon._core.messages import listed, logger
-from backdecon._core.types import Floats, Ints
+from backdecon._core.messages import listed
+from backdecon._core.types import Bools, Floats, Ints
 
 from .blocks import CellBlock, Sums
 from .cache import Persisted, Spool, keep
-from .rows import RawRows, by_rows, first_rows, reduce_rows
-from .scale import Scale, check_same_scale, judge_cells
-
-JUDGED_CELLS = 128
-RAW = "raw"
-
-
-@dataclass(frozen=True)
-class Storage:
-    """A matrix of cells where the user keeps it."""
-
-    matrix: Any
-    var: pd.DataFrame
-    slot: str
-    head: sparse.csr_array
-    scale: Scale
-
-
-def find_cells(adata: AnnData, layer: str | None) -> Storage:
-    """Find the matrix to read, and refuse it unless it is linear or its logarithm can be undone."""
-    if adata.n_obs == 0:
-        raise ValueError(
-            "There are no cells. Selecting samples on a MuData has this effect: select on the bulk's AnnData instead."
-        )
-    storage = _storage(adata, "counts" if layer is None and "counts" in adata.layers else layer)
-    if storage.scale.kind in ("logged", "scaled"):
-        usable = [name for name in _layers(adata) if _storage(adata, name).scale.kind in ("counts", "normalised")]
-        fix = " or ".join(f"layer={name!r}" for name in usable)
-        raise ValueError(
-            f"The cells in {storage.slot} look {storage.scale.kind} (values from {storage.head.min():.3g} to "
-            f"{storage.head.max():.3g}), which cannot be undone, and mixing is linear in counts. "
-            + (f"Pass {fix}." if usable else "No layer would do: put the raw counts in `adata.layers['counts']`.")
-        )
-    if storage.scale.log_base is not None:
-        logger.info(f"Undoing log1p on {storage.slot}, which gives {storage.scale.kind} values")
-    return storage
-
-
-def _layers(adata: AnnData) -> list[str]:
-    return [name for name in adata.layers if name is not None] + ([RAW] if adata.raw is not None else [])
-
-
-def _storage(adata: AnnData, layer: str | None) -> Storage:
-    if layer is None:
-        matrix, var, slot = adata.X, adata.var, "`.X`"
-    elif layer in adata.layers:
-        matrix, var, slot = adata.layers[layer], adata.var, f"`.layers[{layer!r}]`"
-    elif layer == RAW and adata.raw is not None:
-        matrix, var, slot = adata.raw.X, adata.raw.var, "`.raw`"
-    else:
-        raise KeyError(f"The cells have no layer {layer!r}. Their layers: {listed(_layers(adata))}.")
-    if matrix is None:
-        raise ValueError(f"The cells have no `.X`. Name a layer with `layer=`: {listed(_layers(adata))}.")
-    matrix = by_rows(matrix, slot)
-    head = first_rows(matrix, JUDGED_CELLS)
-    head.data = np.nan_to_num(head.data, posinf=0, neginf=0)  # the pass over all cells names those at fault
-    return Storage(matrix, var, slot, head, judge_cells(head))
+from .rows import RawRows, reduce_rows
+from .scale import Scale, check_same_scale
+from .sizes import Sizes
+from .storage import Storage
 
 
 @dataclass(frozen=True)
@@ -82,17 +27,24 @@ class _Cleaner:
     columns: Ints
     """For each stored column its position among the selected genes, or -1."""
     n_genes: int
+    is_gene: Bools | None
+    """For each stored column whether it counts towards a cell's total, unless all do."""
     scale: Scale
+    sizes: Sizes
     slot: str
 
     def fold(self, fold: Callable[[Iterable[CellBlock]], Sums], raw: Iterable[RawRows]) -> Sums:
         return fold(map(self.clean, raw))
 
     def clean(self, raw: RawRows) -> CellBlock:
-        data = self.scale.linear(raw.data).astype(np.float32, copy=False)
+        data = raw.data if self.is_gene is None else np.where(self.is_gene[raw.indices], raw.data, 0)
+        data = self.scale.linear(data).astype(np.float32, copy=False)
         indices, indptr = raw.indices.astype(np.int32, copy=False), raw.indptr.astype(np.int32, copy=False)
         totals, n_detected, n_negative = _summarise_rows(data, indptr)
         self._check(raw.rows, data, indptr, valid=np.isfinite(totals) & (n_negative == 0))
+        if self.sizes.rule != "keep":
+            data = self.sizes.restored(raw.rows, data, indptr, totals, n_detected)
+            totals, n_detected, _ = _summarise_rows(data, indptr)
         *arrays, repeats = _select_columns(data, indices, indptr, self.columns, self.n_genes)
         counts = sparse.csr_array(tuple(arrays), shape=(len(totals), self.n_genes))
         if repeats:
@@ -105,7 +57,7 @@ class _Cleaner:
                 f"{self.slot} holds negative, missing or infinite values, first in the cells at positions "
                 f"{listed(rows.start + np.flatnonzero(~valid))}. Remove them, or name the counts with `layer=`."
             )
-        check_same_scale(self.scale, data, indptr, rows.start, self.slot)
+        check_same_scale(self.scale, data, indptr, np.arange(rows.start, rows.stop), self.slot)
 
 
 class Totals(NamedTuple):
@@ -123,20 +75,24 @@ class Cells:
 
     storage: Storage
     columns: Ints
+    """For each gene of the storage its position among the selected genes, or -1."""
     n_genes: int
-    total_counts: Floats | None
-    """The sizes recorded before the cells were normalised, if any."""
     held: Spool | Persisted | None = None
 
     @property
     def n_cells(self) -> int:
         """The number of rows."""
-        return self.storage.matrix.shape[0]
+        return len(self.storage.obs)
 
     @property
     def are_counts(self) -> bool:
-        """Whether the values are raw counts."""
-        return self.storage.scale.kind == "counts"
+        """Whether the values are counts, stored or recovered."""
+        return self.storage.sizes.are_counts
+
+    @property
+    def size_source(self) -> str:
+        """Where the cells' totals, which are their sizes, come from. It starts with "guessed" if they are a guess."""
+        return self.storage.sizes.source
 
     def require_counts(self, purpose: str) -> None:
         """Refuse normalised values."""
@@ -182,7 +138,11 @@ class Cells:
         return np.concatenate(self.reduce(partial(_apply, function), "Projecting cells")[0])
 
     def _cleaner(self) -> _Cleaner:
-        return _Cleaner(self.columns.astype(np.int32), self.n_genes, self.storage.scale, self.storage.slot)
+        storage = self.storage
+        columns = np.full(len(storage.is_gene), -1, np.int32)
+        columns[storage.is_gene] = self.columns
+        is_gene = None if storage.is_gene.all() else storage.is_gene
+        return _Cleaner(columns, self.n_genes, is_gene, storage.scale, storage.sizes, storage.slot)
 
 
 def _keep(blocks: Iterable[CellBlock]) -> tuple[list, list]:

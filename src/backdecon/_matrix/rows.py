@@ -11,6 +11,7 @@ from scipy import sparse
 
 from backdecon._core.messages import progress
 from backdecon._core.threads import thread_map
+from backdecon._core.types import Ints
 
 from .blocks import Sums
 
@@ -36,28 +37,32 @@ def is_dask(matrix: object) -> bool:
     return "dask.array" in sys.modules and isinstance(matrix, sys.modules["dask.array"].Array)
 
 
-def by_rows(matrix: Any, slot: str) -> Any:
+def is_by_gene(matrix: Any) -> bool:
+    """Tell whether a matrix on disk is stored in whole columns, and cannot be read as one chunk."""
+    if is_dask(matrix):
+        return matrix.numblocks[0] == 1 < matrix.numblocks[1] and matrix.size > MAX_VALUES_PER_CHUNK
+    return not sparse.issparse(matrix) and getattr(matrix, "format", None) == "csc"
+
+
+def by_rows(matrix: Any) -> Any:
     """Return the matrix in a form whose rows can be read in turn."""
     if sparse.issparse(matrix):
         return matrix.tocsr()
-    if getattr(matrix, "format", None) == "csc" or _is_chunked_by_gene(matrix):
-        raise ValueError(
-            f"{slot} is stored gene by gene, so that each block of cells would need a pass over all of it. "
-            "Load it into memory, or store it once as CSR (with dask: in chunks of rows)."
-        )
     return matrix.rechunk({1: -1}) if is_dask(matrix) else matrix
 
 
-def _is_chunked_by_gene(matrix: Any) -> bool:
-    """Tell whether a dask array's chunks are whole columns, and too many values to be joined into one."""
-    return is_dask(matrix) and matrix.numblocks[0] == 1 < matrix.numblocks[1] and matrix.size > MAX_VALUES_PER_CHUNK
+def scattered_rows(matrix: Any, n: int) -> Ints:
+    """Choose about so many rows from first to last; with dask, from a few chunks, since each is read whole."""
+    n_rows = matrix.shape[0]
+    n_runs = 4 if is_dask(matrix) else n
+    starts = np.linspace(0, max(n_rows - n // n_runs, 0), n_runs).astype(int)
+    rows = np.unique(starts[:, None] + np.arange(n // n_runs))
+    return rows[rows < n_rows]
 
 
-def first_rows(matrix: Any, n: int) -> sparse.csr_array:
-    """Read the top of a matrix."""
-    if sparse.issparse(matrix):
-        return sparse.csr_array(matrix[:n])
-    return sparse.csr_array(_in_memory(matrix[:n]))
+def read_rows(matrix: Any, rows: Ints) -> sparse.csr_array:
+    """Copy a few rows, given in ascending order."""
+    return sparse.csr_array(_in_memory((by_rows(matrix) if is_dask(matrix) else matrix)[rows]))
 
 
 def reduce_rows(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums], description: str) -> Sums:

@@ -8,7 +8,9 @@ from typing import Literal
 import numpy as np
 from scipy.sparse import csr_array
 
-from backdecon._core.types import Bools, Floats
+from backdecon._core.types import Bools, Ints
+
+from .molecules import are_recoverable
 
 LOG_CEILING = 40
 """No logarithm of an expression value reaches this, and linear values that are not whole numbers pass it."""
@@ -38,9 +40,16 @@ class Scale:
         np.expm1(values, out=values)
         return np.rint(values, out=values) if self.kind == "counts" else values
 
+    def linear_rows(self, cells: csr_array) -> csr_array:
+        """Undo ``log1p`` on a few cells."""
+        return csr_array((self.linear(cells.data), cells.indices, cells.indptr), cells.shape)
 
-def judge_cells(cells: csr_array) -> Scale:
-    """Judge a few hundred cells."""
+
+def judge_cells(cells: csr_array, scattered: csr_array, noted_base: float | None) -> Scale:
+    """Judge the first cells, and the genes' variances in scattered ones.
+
+    The base that scanpy noted counts only where the values look logged.
+    """
     values = cells.data[cells.data != 0]
     if values.size == 0:
         return Scale("counts")
@@ -48,24 +57,33 @@ def judge_cells(cells: csr_array) -> Scale:
         return Scale("scaled")
     if whole_share(values) == 1:
         return Scale("counts")
-    if _has_equal_totals(cells, cells.data):
+    if has_equal_totals(cells):
         return Scale("normalised")
-    if values.max() < LOG_CEILING:
-        for base in LOG_BASES:
-            undone = Scale("normalised", base).linear(cells.data)
-            if np.allclose(undone, np.rint(undone), rtol=1e-4, atol=0):
-                return Scale("counts", base)
-            if _has_equal_totals(cells, undone):
-                return Scale("normalised", base)
-    if _has_unit_variance(cells) or _are_square_roots(cells):
+    undone: dict[float | None, csr_array]
+    undone = {base: Scale("normalised", base).linear_rows(cells) for base in LOG_BASES if values.max() < LOG_CEILING}
+    for base, linear in undone.items():
+        if np.allclose(linear.data, np.rint(linear.data), rtol=1e-4, atol=0):
+            return Scale("counts", base)
+        if has_equal_totals(linear):
+            return Scale("normalised", base)
+    if _are_square_roots(cells):
+        return Scale("scaled")
+    # Totals are unequal once genes were removed, or where the cells were divided by size factors.
+    for factor_base, linear in {None: cells, **undone}.items():
+        if whole_share(values) < 0.9 and are_recoverable(linear):
+            return Scale("normalised", factor_base)
+    if _has_unit_variance(scattered):
         return Scale("scaled")
     if are_counts(values):
         return Scale("counts")
-    rows = np.split(cells.data, cells.indptr[1:-1])
-    return Scale("logged" if values.max() < LOG_CEILING or any(map(_is_log1p_of_counts, rows)) else "normalised")
+    if not undone or _are_reduced_counts(values):
+        is_mixed = any(map(_is_log1p_of_counts, np.split(cells.data, cells.indptr[1:-1])))
+        return Scale("logged" if is_mixed else "normalised")
+    bases = [noted_base] if noted_base else [base for base in undone if _are_most_of_a_round_total(undone[base])]
+    return Scale("normalised", bases[0]) if len(bases) == 1 else Scale("logged")
 
 
-def check_same_scale(scale: Scale, data: np.ndarray, indptr: np.ndarray, first_row: int, slot: str) -> None:
+def check_same_scale(scale: Scale, data: np.ndarray, indptr: np.ndarray, positions: Ints, slot: str) -> None:
     """Refuse a block of linear rows in another scale: only the first cells were judged, and data get concatenated.
 
     This runs on every block, so one value of each row picks a suspect, and only that row is examined.
@@ -88,7 +106,7 @@ def check_same_scale(scale: Scale, data: np.ndarray, indptr: np.ndarray, first_r
     for row in suspects:
         if is_other(data[indptr[row] : indptr[row + 1]]):
             raise ValueError(
-                f"{slot} starts with {start}, but the cell at position {first_row + row} looks {found}. "
+                f"{slot} starts with {start}, but the cell at position {positions[row]} looks {found}. "
                 "If data sets were concatenated, give all of them as raw counts."
             )
 
@@ -114,7 +132,24 @@ def _are_multiples(values: np.ndarray) -> bool:
 
 def _is_no_counts(cell: np.ndarray) -> bool:
     cell = cell[cell > 0]
-    return len(cell) >= TELLING_VALUES and whole_share(cell) == 0 and (cell.max() < LOG_CEILING or _are_multiples(cell))
+    if len(cell) < TELLING_VALUES or whole_share(cell) > 0:
+        return False
+    return (
+        _are_multiples(cell)
+        or _is_log1p_of_counts(cell)
+        or (cell.max() < LOG_CEILING and not _are_reduced_counts(cell))
+    )
+
+
+def _are_reduced_counts(non_zeros: np.ndarray) -> bool:
+    """Tell counts from which ambient RNA was subtracted: most lie a little below a whole number, the ones included."""
+    return bool(np.mean(np.ceil(non_zeros) - non_zeros < 0.25) > 0.6 and np.mean(non_zeros <= 1) > 0.1)
+
+
+def _are_most_of_a_round_total(cells: csr_array) -> bool:
+    """Tell cells that were scaled to 10,000 or a million before some genes were removed."""
+    low, largest = np.quantile(cells.sum(axis=1), [0.1, 1])
+    return any(0.7 < largest / target < 1.001 and low > 0.4 * target for target in (1e4, 1e5, 1e6))
 
 
 def _is_log1p_of_counts(cell: np.ndarray) -> bool:
@@ -132,17 +167,14 @@ def _was_never_logged(base: float, undone: np.ndarray) -> bool:
 
 def _are_square_roots(cells: csr_array) -> bool:
     squares = cells.data.astype(np.float64) ** 2
-    return np.allclose(squares, np.rint(squares), rtol=1e-5, atol=0) or _has_equal_totals(cells, squares)
+    return np.allclose(squares, np.rint(squares), rtol=1e-5, atol=0) or has_equal_totals(cells.power(2))
 
 
-def _are_equal(totals: Floats) -> bool:
+def has_equal_totals(cells: csr_array) -> bool:
     """Tell whether rows were scaled to one total, allowing for rounding and for a few genes removed since."""
+    totals = cells.sum(axis=1, dtype=np.float64)
     totals = totals[totals > 0]
     return len(totals) > 1 and bool(np.quantile(np.abs(totals / np.median(totals) - 1), 0.9) < 0.01)
-
-
-def _has_equal_totals(cells: csr_array, values: np.ndarray) -> bool:
-    return _are_equal(csr_array((values, cells.indices, cells.indptr), cells.shape).sum(axis=1, dtype=np.float64))
 
 
 def _has_unit_variance(cells: csr_array) -> bool:

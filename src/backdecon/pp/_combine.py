@@ -15,6 +15,7 @@ from backdecon._files.genes import read_gene_table
 from backdecon._files.sources import FilePath
 from backdecon._genes.matching import SETTINGS, checked_match, is_transposed, report
 from backdecon._genes.pairing import best_pairing
+from backdecon._matrix.features import are_genes
 from backdecon._matrix.lazy import load_annotations
 from backdecon._matrix.logarithm import Logarithm
 from backdecon._tables.labels import as_text
@@ -92,10 +93,11 @@ def combine(
     if sc is None:
         bulk = bulk if isinstance(bulk, AnnData) else to_anndata(bulk, genes_in_rows=False)
     else:
-        bulk = _with_genes_in_columns(bulk, sc.var, settings)
-        pairing = best_pairing(sc.var, bulk.var, settings)
-        match = checked_match(pairing, sc.var, bulk.var, settings)
-        report(pairing, match, sc.var, bulk.var)
+        genes = sc.var[are_genes(sc.var)]
+        bulk = _with_genes_in_columns(bulk, genes, settings)
+        pairing = best_pairing(genes, bulk.var, settings)
+        match = checked_match(pairing, genes, bulk.var, settings)
+        report(pairing, match, genes, bulk.var)
         if not match.is_whole:
             settings["sizes"] = np.array(match.sizes)
     if "length" in bulk.var and "tpm" not in bulk.layers:
