@@ -25,7 +25,7 @@ def one_molecule(data: np.ndarray, indptr: np.ndarray) -> Floats:
 
 
 def usual_small_value(data: np.ndarray, indptr: np.ndarray) -> Floats:
-    """Return the lower third's bound in each row. Most genes of a droplet are seen once, so this is about a molecule."""
+    """Return each row's lower tercile. Most genes of a droplet are seen once, so this is about one molecule."""
     rows = (row[row > 0] for row in np.split(data, indptr[1:-1]))
     return np.array([np.partition(row, len(row) // 3)[len(row) // 3] if len(row) else 1.0 for row in rows], float)
 
