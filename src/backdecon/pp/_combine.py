@@ -18,6 +18,7 @@ from backdecon._genes.pairing import best_pairing
 from backdecon._matrix.features import are_genes
 from backdecon._matrix.lazy import load_annotations
 from backdecon._matrix.logarithm import Logarithm
+from backdecon._store.shared_columns import keep_writable
 from backdecon._tables.labels import as_text
 
 
@@ -109,6 +110,7 @@ def combine(
         for notice_to_developers in (FutureWarning, DeprecationWarning):
             warnings.filterwarnings("ignore", category=notice_to_developers, module="mudata")
         mdata = MuData({"bulk": bulk} if sc is None else {"sc": sc, "bulk": bulk}, axis=1)
+    keep_writable(mdata)
     if settings:
         mdata.uns[SETTINGS] = settings
     if logarithm is not None:
