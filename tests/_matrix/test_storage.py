@@ -78,6 +78,7 @@ def fractions(adata, method="lsfit", **options):
 
 def totals(adata, layer=None):
     storage = find_cells(adata, layer)
+    storage.sizes.report()
     return Cells(storage, np.arange(len(storage.var)), len(storage.var)).totals().per_cell
 
 
@@ -98,14 +99,17 @@ EXACT = {
         lambda: cells(scaled(COUNTS), raw=logged(COUNTS), genes=VARIABLE, counts=COUNTS),
         "Recovering the cells' counts from `.raw`",
     ),
-    "normalised": (lambda: cells(normalised(COUNTS, 1)), "recovered counts"),
-    "log2 CPM": (lambda: cells(logged(COUNTS, 1e6) / np.log(2)), "recovered counts"),
-    "size factors": (lambda: cells(np.log2(COUNTS / FACTORS + 1)), "recovered counts"),
+    "normalised": (lambda: cells(normalised(COUNTS, 1)), "Recovering"),
+    "log2 CPM": (lambda: cells(logged(COUNTS, 1e6) / np.log(2)), "Recovering"),
+    "size factors": (lambda: cells(np.log2(COUNTS / FACTORS + 1)), "Recovering"),
     "totals taken after the log": (
         lambda: cells(logged(COUNTS), obs={"total_counts": logged(COUNTS).sum(axis=1)}),
-        "recovered counts",
+        "Recovering",
     ),
-    "totals that include lost genes": (lambda: cells(COUNTS, obs={"n_counts": 3 * TOTALS}), "totals of the counts"),
+    "totals that include lost genes": (
+        lambda: cells(COUNTS, obs={"n_counts": 3 * TOTALS}),
+        "Reading the cells' counts",
+    ),
 }
 
 
@@ -132,7 +136,7 @@ def test_counts_are_recovered_after_genes_were_removed():
 @pytest.mark.parametrize("name", ["total_counts", "n_counts", "nCount_RNA", "nUMI", "sum", "library_size", "n.umi"])
 def test_recorded_totals_stand_in_for_counts_that_are_lost(name, caplog):
     np.testing.assert_allclose(totals(cells(logged(CORRECTED), obs={name: TOTALS})), TOTALS, rtol=1e-5)
-    assert f"Cell sizes: `.obs[{name!r}]`" in caplog.text
+    assert f"Cell sizes come from `.obs[{name!r}]`" in caplog.text
 
 
 SEURAT = {
@@ -183,18 +187,20 @@ def test_shallow_corrected_counts_are_not_taken_for_logarithms():
 @pytest.mark.parametrize("recorded", [None, logged(CORRECTED).sum(axis=1), np.full(len(TYPES), 1e4)])
 def test_a_guess_is_called_a_guess(recorded):
     adata = cells(logged(CORRECTED), obs=None if recorded is None else {"total_counts": recorded})
-    with pytest.warns(UserWarning, match="sizes are guessed from the value that one molecule"):
+    with pytest.warns(UserWarning, match="sizes are a guess by the value that one molecule"):
         np.testing.assert_allclose(totals(adata)[TYPES == "small"], TOTALS[TYPES == "small"], rtol=0.15)
 
 
 def test_values_that_show_no_molecules_are_sized_by_their_genes():
     per_length = COUNTS / np.random.default_rng(0).lognormal(0, 1, len(GENES))
-    with pytest.warns(UserWarning, match="sizes are guessed from the number of detected genes"):
-        np.testing.assert_allclose(totals(cells(logged(per_length, 1e6))), (COUNTS > 0).sum(axis=1), rtol=1e-5)
+    with pytest.warns(UserWarning, match="sizes are a guess by the number of detected genes"):
+        per_gene = totals(cells(logged(per_length, 1e6))) / (COUNTS > 0).sum(axis=1)
+    np.testing.assert_allclose(per_gene, per_gene[0], rtol=1e-5)
 
 
 def test_equal_totals_with_no_record_are_called_a_guess():
-    assert find_cells(cells(equalised(COUNTS)), None).sizes.source.startswith("guessed")
+    assert fractions(cells(equalised(COUNTS))).attrs["size_source"].startswith("a guess")
+    assert fractions(cells(COUNTS)).attrs["size_source"] == "the cells' total counts"
 
 
 def test_a_named_matrix_is_read_whatever_else_there_is():

@@ -12,11 +12,14 @@ from backdecon._reference.sampling import sample_cells
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("training_only", [False, True])
 @pytest.mark.parametrize("pooled_values", [30, 10**6])
-def test_sums_equal_those_of_a_dense_matrix(seed, pooled_values, training_only, monkeypatch):
+@pytest.mark.parametrize("in_memory", [True, False])
+def test_sums_equal_those_of_a_dense_matrix(seed, in_memory, pooled_values, training_only, monkeypatch):
     monkeypatch.setattr(rows, "VALUES_PER_BLOCK", 50)
     rng, counts, genes = np.random.default_rng(seed), random_counts(seed, 120), np.array([7, 2, 5])
     types, donors, held_out = rng.integers(-1, 3, 120), rng.integers(4, size=120), rng.random(120) < 0.5
     monkeypatch.setattr(sums, "POOLED_VALUES", pooled_values)
+    monkeypatch.setattr(sums, "POOLED_IN_CACHE", pooled_values // 3)
+    monkeypatch.setattr(sums.Cells, "are_in_memory", in_memory)
     halves = sums.summarise_halves(
         as_cells(counts).select(genes),
         pd.Index(genes),

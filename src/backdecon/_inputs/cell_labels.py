@@ -5,8 +5,7 @@ import pandas as pd
 from anndata import AnnData
 
 from backdecon._core.messages import listed, logger
-from backdecon._core.types import Floats, Labels
-from backdecon._matrix.cells import Storage
+from backdecon._core.types import Labels
 from backdecon._tables.checks import MAX_TYPES
 from backdecon._tables.labels import read_labels
 
@@ -59,12 +58,3 @@ def read_states(adata: AnnData, state_key: str | None, types: Labels) -> Labels 
             "A state must lie within one type: join the two labels to make it so."
         )
     return states
-
-
-def recorded_sizes(adata: AnnData, storage: Storage) -> Floats | None:
-    """Return the totals that normalised cells had, unless they were recorded after normalising."""
-    if storage.scale.kind == "counts" or "total_counts" not in adata.obs:
-        return None
-    sizes = pd.to_numeric(adata.obs["total_counts"], errors="coerce").to_numpy(float)
-    are_original = np.all(np.isfinite(sizes)) and sizes.std() > 0.01 * sizes.mean() and np.mean(sizes % 1 == 0) > 0.5
-    return sizes if are_original else None

@@ -12,7 +12,8 @@ from mudata import MuData
 from backdecon._core.types import Floats, Ints
 from backdecon._genes.matching import GeneMatch, match_genes
 from backdecon._matrix.bulk import Bulk, Unit, read_bulk_units
-from backdecon._matrix.cells import Cells, find_cells
+from backdecon._matrix.cells import Cells
+from backdecon._matrix.storage import find_cells, warn_of_cut_genes
 from backdecon._reference.merging import merge_types
 from backdecon._reference.reference import Reference
 from backdecon._reference.saved import from_anndata, is_saved_reference
@@ -22,7 +23,7 @@ from backdecon._store.results import sample_ids
 from backdecon._store.slots import modality
 from backdecon._tables.labels import read_labels
 
-from .cell_labels import check_n_types, read_cell_labels, recorded_sizes
+from .cell_labels import check_n_types, read_cell_labels
 
 NEEDS_CELLS = "This needs single cells, and a saved reference holds only their sums. Use the cells in its place."
 
@@ -149,7 +150,8 @@ def read_inputs(
     else:
         storage = find_cells(given, layer)
         var, match = storage.var, match_genes(mdata, storage.var, bulk.var)
-        source = Cells(storage, match.reference_columns, len(match.names), recorded_sizes(given, storage))
+        source = Cells(storage, match.reference_columns, len(match.names))
+        warn_of_cut_genes(storage, bulk.n_vars)
     units = read_bulk_units(bulk, bulk_layer, match.bulk_columns)
     return Inputs(mdata.mod.get(sc_mod), bulk, var, match, units, source)
 
@@ -167,7 +169,7 @@ def read_all_cells(adata: AnnData, layer: str | None) -> tuple[Cells, pd.DataFra
         raise ValueError(NEEDS_CELLS)
     storage = find_cells(adata, layer)
     n_genes = len(storage.var)
-    return Cells(storage, np.arange(n_genes), n_genes, recorded_sizes(adata, storage)), storage.var
+    return Cells(storage, np.arange(n_genes), n_genes), storage.var
 
 
 def read_reference(
@@ -185,6 +187,7 @@ def read_reference(
         return _read_saved(adata, groupby, donor_key, state_key), adata.var
     types, donors, states = read_cell_labels(adata, groupby, donor_key, state_key)
     cells, var = read_all_cells(adata, layer)
+    warn_of_cut_genes(cells.storage)
     return summarise(cells, var.index, types, donors=donors, states=states, purified=purified), var
 
 

@@ -1,21 +1,23 @@
 """How the model sees cells: as blocks of rows, over which it folds."""
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from backdecon._core.types import MILLION, Floats, Ints
 
+Rows: TypeAlias = slice | Ints
 Sums = TypeVar("Sums", bound=tuple)
 """What a fold returns. Those of different rows are joined with ``+``, item by item: arrays add up, lists line up."""
 
 
 class CellBlock(NamedTuple):
-    """Consecutive cells, on the linear scale."""
+    """Some cells, on the linear scale."""
 
-    rows: slice
+    rows: Rows
+    """Their positions: a slice, in a pass over all cells."""
     counts: csr_array
     """Cells x selected genes, float32, without stored zeros or duplicates."""
     totals: Floats

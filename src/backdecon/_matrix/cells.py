@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from backdecon._core.kernels import kernel
 from backdecon._core.messages import listed
 from backdecon._core.types import Bools, Floats, Ints
 
-from .blocks import CellBlock, Sums
+from .blocks import CellBlock, Rows, Sums
 from .cache import Persisted, Spool, keep
 from .rows import RawRows, reduce_rows
 from .scale import Scale, check_same_scale
@@ -51,13 +51,14 @@ class _Cleaner:
             counts.sum_duplicates()
         return CellBlock(raw.rows, counts, totals, n_detected)
 
-    def _check(self, rows: slice, data: np.ndarray, indptr: np.ndarray, valid: np.ndarray) -> None:
+    def _check(self, rows: Rows, data: np.ndarray, indptr: np.ndarray, valid: np.ndarray) -> None:
+        positions = np.r_[rows]
         if not valid.all():
             raise ValueError(
                 f"{self.slot} holds negative, missing or infinite values, first in the cells at positions "
-                f"{listed(rows.start + np.flatnonzero(~valid))}. Remove them, or name the counts with `layer=`."
+                f"{listed(np.sort(positions[~valid]))}. Remove them, or name the counts with `layer=`."
             )
-        check_same_scale(self.scale, data, indptr, np.arange(rows.start, rows.stop), self.slot)
+        check_same_scale(self.scale, data, indptr, positions, self.slot)
 
 
 class Totals(NamedTuple):
@@ -90,9 +91,9 @@ class Cells:
         return self.storage.sizes.are_counts
 
     @property
-    def size_source(self) -> str:
-        """Where the cells' totals, which are their sizes, come from. It starts with "guessed" if they are a guess."""
-        return self.storage.sizes.source
+    def are_in_memory(self) -> bool:
+        """Whether reading the cells in any order costs no more than reading them in turn."""
+        return self.held is None and isinstance(self.storage.matrix, np.ndarray | sparse.spmatrix | sparse.sparray)
 
     def require_counts(self, purpose: str) -> None:
         """Refuse normalised values."""
@@ -109,23 +110,19 @@ class Cells:
         positions[genes] = np.arange(len(genes))
         return replace(self, columns=positions[self.columns], n_genes=len(genes), held=None)
 
-    def reduce(self, fold: Callable[[Iterable[CellBlock]], Sums], description: str) -> Sums:
-        """Pass over all cells once."""
-        if self.held is not None:
+    def reduce(self, fold: Callable[[Iterable[CellBlock]], Sums], description: str, rows: Ints | None = None) -> Sums:
+        """Pass once over all cells, or over those at these positions, which must ascend unless `are_in_memory`."""
+        if self.held is not None and rows is None:
             return self.held.reduce(fold, description)
-        return reduce_rows(self.storage.matrix, partial(self._cleaner().fold, fold), description)
+        return reduce_rows(self.storage.matrix, partial(self._cleaner.fold, fold), description, rows)
 
     def cached(self) -> Self:
         """Prepare for several passes, so that the user's matrix is read only once for all of them."""
-        return self if self.held is not None else replace(self, held=keep(self.storage.matrix, self._cleaner().clean))
-
-    def rows(self, rows: Ints) -> Self:
-        """Keep the cells at these ascending positions."""
-        return replace(self, storage=replace(self.storage, matrix=self.storage.matrix[rows]), held=None)
+        return self if self.held is not None else replace(self, held=keep(self.storage.matrix, self._cleaner.clean))
 
     def take(self, rows: Ints) -> tuple[sparse.csr_array, Floats]:
         """Read the counts and totals of some cells, given in ascending order, without a pass over the others."""
-        counts, totals = self.rows(rows).reduce(_keep, "Sampling cells")
+        counts, totals = self.reduce(_keep, "Sampling cells", rows)
         return sparse.vstack(counts, format="csr"), np.concatenate(totals)
 
     def totals(self) -> Totals:
@@ -137,6 +134,7 @@ class Cells:
         """Compute a row of numbers for each cell."""
         return np.concatenate(self.reduce(partial(_apply, function), "Projecting cells")[0])
 
+    @cached_property
     def _cleaner(self) -> _Cleaner:
         storage = self.storage
         columns = np.full(len(storage.is_gene), -1, np.int32)

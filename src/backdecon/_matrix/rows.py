@@ -1,7 +1,7 @@
 """The one pass over a matrix. Memory, files and dask are three sources of row blocks, and nothing more."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -13,7 +13,7 @@ from backdecon._core.messages import progress
 from backdecon._core.threads import thread_map
 from backdecon._core.types import Ints
 
-from .blocks import Sums
+from .blocks import Rows, Sums
 
 VALUES_PER_BLOCK = 2_000_000
 BLOCKS_PER_RUN = 8
@@ -24,9 +24,9 @@ Place = TypeVar("Place")
 
 
 class RawRows(NamedTuple):
-    """Consecutive rows as stored, in CSR form."""
+    """Rows as stored, in CSR form."""
 
-    rows: slice
+    rows: Rows
     data: np.ndarray
     indices: np.ndarray
     indptr: np.ndarray
@@ -65,15 +65,18 @@ def read_rows(matrix: Any, rows: Ints) -> sparse.csr_array:
     return sparse.csr_array(_in_memory((by_rows(matrix) if is_dask(matrix) else matrix)[rows]))
 
 
-def reduce_rows(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums], description: str) -> Sums:
-    """Fold over ranges of rows, and join the results in the order of the rows."""
+def reduce_rows(
+    matrix: Any, fold: Callable[[Iterable[RawRows]], Sums], description: str, rows: Ints | None = None
+) -> Sums:
+    """Fold over ranges of all rows or of these, and join the results in the order of the rows."""
     if is_dask(matrix):
-        return join_tasks(chunk_tasks(matrix, fold))
-    return fold_in_threads(fold, partial(_read, matrix), spans(matrix), description)
+        return join_tasks(chunk_tasks(matrix, fold, rows))
+    places = spans(matrix) if rows is None else np.array_split(rows, -(-len(rows) // _rows_per_block(matrix)) or 1)
+    return fold_in_threads(fold, partial(_read, matrix), places, description)
 
 
 def fold_in_threads(
-    fold: Callable[[Iterable[Block]], Sums], read: Callable[[Place], Block], places: list[Place], description: str
+    fold: Callable[[Iterable[Block]], Sums], read: Callable[[Place], Block], places: Sequence[Place], description: str
 ) -> Sums:
     """Read and fold runs of consecutive blocks. The runs depend on the data alone, and so do the rounding errors."""
     n_runs = 1 << ((len(places) - 1) // BLOCKS_PER_RUN).bit_length()  # a power of two spreads evenly over most machines
@@ -92,17 +95,21 @@ def _add(left: Sums, right: Sums) -> Sums:
 
 def spans(matrix: Any) -> list[slice]:
     """Cut the rows into blocks of a bounded number of stored values."""
+    n_rows, step = matrix.shape[0], _rows_per_block(matrix)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+def _rows_per_block(matrix: Any) -> int:
     n_rows, n_columns = matrix.shape
     if sparse.issparse(matrix):
         n_values = matrix.nnz
     else:
         n_values = matrix.group["data"].shape[0] if hasattr(matrix, "group") else n_rows * n_columns
-    step = max(1, n_rows * VALUES_PER_BLOCK // max(n_values, 1))
-    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+    return max(1, int(n_rows * VALUES_PER_BLOCK // max(n_values, 1)))
 
 
-def _read(matrix: Any, rows: slice) -> RawRows:
-    if not sparse.issparse(matrix):
+def _read(matrix: Any, rows: Rows) -> RawRows:
+    if not (sparse.issparse(matrix) and isinstance(rows, slice)):
         return _whole(matrix[rows], rows)
     # Views of the stored arrays: SciPy's slicing would copy them.
     indptr = matrix.indptr[rows.start : rows.stop + 1]
@@ -110,7 +117,7 @@ def _read(matrix: Any, rows: slice) -> RawRows:
     return RawRows(rows, matrix.data[stored], matrix.indices[stored], indptr - indptr[0])
 
 
-def _whole(chunk: Any, rows: slice) -> RawRows:
+def _whole(chunk: Any, rows: Rows) -> RawRows:
     block = chunk.tocsr() if sparse.issparse(chunk) else sparse.csr_array(_in_memory(chunk))
     return RawRows(rows, block.data, block.indices, block.indptr)
 
@@ -120,16 +127,18 @@ def _in_memory(chunk: Any) -> Any:
     return chunk.astype(np.float32) if chunk.dtype == np.float16 else chunk  # SciPy has no sparse half precision
 
 
-def chunk_tasks(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums]) -> list:
-    """Describe the folds over runs of a dask array's chunks."""
+def chunk_tasks(matrix: Any, fold: Callable[[Iterable[RawRows]], Sums], rows: Ints | None = None) -> list:
+    """Describe the folds over runs of a dask array's chunks, or of those parts of them that hold these rows."""
     import dask
 
-    spans = [slice(*bounds) for bounds in pairwise(np.cumsum([0, *matrix.chunks[0]]).tolist())]
+    matrix = matrix if rows is None else matrix[rows]
+    ranges = [slice(*bounds) for bounds in pairwise(np.cumsum([0, *matrix.chunks[0]]).tolist())]
+    places: list = ranges if rows is None else [rows[own] for own in ranges]
     # The fold carries a label per cell, so it enters the graph once and not with every task.
     shared_fold = dask.delayed([fold], traverse=False)
     return [
-        dask.delayed(_fold_chunks)(shared_fold, chunks, rows)
-        for chunks, rows in zip(_batches(list(matrix.to_delayed().ravel())), _batches(spans), strict=True)
+        dask.delayed(_fold_chunks)(shared_fold, chunks, own)
+        for chunks, own in zip(_batches(list(matrix.to_delayed().ravel())), _batches(places), strict=True)
     ]
 
 
@@ -146,5 +155,5 @@ def _batches(items: list) -> Iterator[list]:
     return (items[start : start + BLOCKS_PER_RUN] for start in range(0, len(items), BLOCKS_PER_RUN))
 
 
-def _fold_chunks(fold: list[Callable[[Iterable[RawRows]], Sums]], chunks: list, spans: list[slice]) -> Sums:
-    return fold[0](map(_whole, chunks, spans))
+def _fold_chunks(fold: list[Callable[[Iterable[RawRows]], Sums]], chunks: list, places: list[Rows]) -> Sums:
+    return fold[0](map(_whole, chunks, places))

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, Self, get_args
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from backdecon._core.messages import logger, warn
 from backdecon._core.types import Floats, Ints
 
+from .blocks import Rows
 from .molecules import are_mostly_single, are_recoverable, one_molecule, usual_small_value
 from .scale import Scale, has_equal_totals
 
@@ -25,7 +27,8 @@ RECORDED_GENES = ("n_genes_by_counts", "n_genes", "nFeature_RNA", "nGene", "dete
 NATURAL_SPREAD = 0.15
 """The logarithms of real cells' totals have a larger standard deviation than this, usually above 0.4."""
 
-GUESSED = "guessed"
+COUNTED_SIZES = "the cells' total counts"
+GUESSED = "a guess"
 
 Rule = Literal["keep", "recover", "set total", "multiply", "guess molecules", "guess by genes"]
 RULES = get_args(Rule)
@@ -49,19 +52,33 @@ class Sizes:
 
     rule: Rule
     source: str
-    """In words, for the log and the result. It starts with "guessed" if the sizes are no more than that."""
+    """In words, for the log and the result."""
     are_counts: bool
     per_cell: Floats | None = None
     """The factors or totals of the rule."""
+    per_gene: float = 1
+    """The total that a cell gets for each detected gene, where nothing better is known."""
 
-    def select(self, rows: Ints) -> Self:
-        """Keep these cells."""
-        return self if self.per_cell is None else replace(self, per_cell=self.per_cell[rows])
+    @property
+    def are_guessed(self) -> bool:
+        """Whether no counts or record bear the sizes out."""
+        return self.source.startswith(GUESSED)
 
-    def restored(self, rows: slice, data: np.ndarray, indptr: np.ndarray, totals: Floats, n_detected: Ints) -> Floats:
+    def report(self) -> None:
+        """Say where the sizes come from."""
+        logger.info(f"Cell sizes come from {self.source}")
+        if self.are_guessed and not self.are_counts:
+            warn(
+                "The cells are normalised, and their counts can be neither found nor recovered. Cell sizes are "
+                f"{self.source}, so fractions of cells may be biased. Put the counts in `.layers['counts']`, or each "
+                "cell's original total in `.obs['total_counts']`."
+            )
+
+    def restored(self, rows: Rows, data: np.ndarray, indptr: np.ndarray, totals: Floats, n_detected: Ints) -> Floats:
         """Rescale the linear values of consecutive cells."""
         lengths = np.diff(indptr)
-        wanted = n_detected if self.per_cell is None else self.per_cell[rows]
+        wanted = n_detected * self.per_gene if self.per_cell is None else self.per_cell[rows]
+        factors: Floats
         if self.rule == "guess molecules":
             factors = 1 / usual_small_value(data, indptr)
         else:  # also for the odd cell whose counts cannot be recovered
@@ -82,9 +99,11 @@ def find_sizes(obs: pd.DataFrame, scale: Scale, head: csr_array, probe: Probe, *
         return _of_counts(of_rna, probe)
     name = next(iter(recorded), None)
     if are_recoverable(probe.values):
-        return Sizes("recover", "the totals of the recovered counts", True, recorded.get(name or ""))
+        one = one_molecule(probe.values.data, probe.values.indptr)
+        per_gene = float((probe.totals[one > 0] / one[one > 0]).sum() / probe.n_detected.sum())
+        return Sizes("recover", COUNTED_SIZES, True, recorded.get(name or ""), per_gene)
     if _follow_depth(probe, probe.n_detected if name is None else recorded[name][probe.rows]):
-        return Sizes("keep", "the totals of the counts, which are fractional", True)
+        return Sizes("keep", COUNTED_SIZES, True)
     if name is not None and has_equal_totals(head):
         return Sizes("set total", f"`.obs[{name!r}]`", False, recorded[name])
     if name is not None:
@@ -93,8 +112,9 @@ def find_sizes(obs: pd.DataFrame, scale: Scale, head: csr_array, probe: Probe, *
     for name, factors in _recorded(obs, RECORDED_FACTORS, probe):
         return Sizes("multiply", f"`.obs[{name!r}]`", False, factors)
     if are_mostly_single(probe.values):
-        return Sizes("guess molecules", f"{GUESSED} from the value that one molecule seems to have", False)
-    return Sizes("guess by genes", f"{GUESSED} from the number of detected genes", False)
+        return Sizes("guess molecules", f"{GUESSED} by the value that one molecule seems to have", False)
+    per_gene = float(probe.totals.sum() / probe.n_detected.sum())
+    return Sizes("guess by genes", f"{GUESSED} by the number of detected genes", False, per_gene=per_gene)
 
 
 def spread(totals: Floats) -> float:
@@ -114,8 +134,8 @@ def _of_counts(recorded: dict[str, Floats], probe: Probe) -> Sizes:
             return Sizes("set total", f"`.obs[{name!r}]`, as the counts were equalised in depth", True, totals)
     is_confirmed = any(np.allclose(totals[probe.rows], probe.totals, rtol=0.1) for totals in recorded.values())
     if spread(probe.totals) < NATURAL_SPREAD and not is_confirmed:
-        return Sizes("keep", f"{GUESSED} from the totals of the counts, which are nearly equal in all cells", True)
-    return Sizes("keep", "the totals of the counts", True)
+        return Sizes("keep", f"{GUESSED} by the total counts, which are nearly equal in all cells", True)
+    return Sizes("keep", COUNTED_SIZES, True)
 
 
 def _were_equalised(totals: Floats, recorded: Floats) -> bool:

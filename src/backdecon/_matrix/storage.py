@@ -16,7 +16,7 @@ from backdecon._core.types import Bools, Ints
 from .features import are_all_variable, are_genes, raw_var
 from .rows import by_rows, is_by_gene, read_rows, scattered_rows
 from .scale import Scale, check_same_scale, judge_cells
-from .sizes import GUESSED, RULES, Probe, Sizes, find_sizes, share_of_genes_kept, spread
+from .sizes import RULES, Probe, Sizes, find_sizes, share_of_genes_kept, spread
 
 JUDGED_CELLS = 128
 X, RAW = "X", "raw"
@@ -169,7 +169,7 @@ def _best(storages: dict[str, Storage], genes: pd.Index) -> Storage:
     def faults(storage: Storage) -> tuple[bool, bool, int]:
         sizes = storage.sizes
         is_equalised = storage in depths and depths[storage] < 0.6 * max(depths.values())
-        is_doubtful = is_equalised or sizes.source.startswith(GUESSED)
+        is_doubtful = is_equalised or sizes.are_guessed
         return not sizes.are_counts, is_doubtful, RULES.index(sizes.rule)
 
     return min(usable, key=faults)
@@ -183,10 +183,4 @@ def _report(storage: Storage) -> None:
         line += ". Undoing log1p"
     if len(others := storage.features.index[~storage.is_gene]):
         line += f". Leaving out {len(others):,} features that are not genes: {listed(others, 3)}"
-    logger.info(f"{line}. Cell sizes: {sizes.source}")
-    if sizes.source.startswith(GUESSED) and not sizes.are_counts:
-        warn(
-            f"The cells in {storage.slot} are normalised, and their counts can be neither found nor recovered. Cell "
-            f"sizes are {sizes.source}, so the fractions may be biased. Put the "
-            "counts in `.layers['counts']`, or each cell's original total in `.obs['total_counts']`."
-        )
+    logger.info(line)

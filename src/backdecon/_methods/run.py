@@ -13,7 +13,8 @@ from backdecon._core.messages import listed, progress, warn
 from backdecon._core.threads import thread_map
 from backdecon._core.types import Floats, Ints, Seed
 from backdecon._inputs.inputs import Inputs
-from backdecon._reference.reference import COUNTED_SIZES, Reference
+from backdecon._matrix.sizes import COUNTED_SIZES
+from backdecon._reference.reference import Reference
 from backdecon._reference.sampling import sample_cells
 from backdecon._store.results import Result
 

@@ -21,6 +21,12 @@ class DonorSums:
         terms = (pools.totals > 0, pools.totals, pools.totals**2, pools.totals / pools.n_cells)
         self._by_type += [np.bincount(pools.type, term, len(self._by_gene)) for term in terms]
 
+    def include(self, types: Ints, other: "DonorSums") -> None:
+        """Add the sums of other pools, whose types are these of ours."""
+        for own, by_gene in zip(types, other._by_gene, strict=True):
+            self._by_gene[own] += by_gene
+        self._by_type[:, types] += other._by_type
+
     def statistics(self) -> DonorStatistics:
         """Turn the sums into means and variances."""
         counts, squares, products, shares, squared_shares = self._by_gene.T
@@ -40,15 +46,21 @@ class DonorSums:
 
 @kernel()
 def _add_pools(sums: Floats, counts: Floats, totals: Floats, types: Ints) -> None:
+    detected = np.empty(counts.shape[1] + 1, np.uint32)
     for pool in range(len(types)):
-        own = sums[types[pool]]
-        total = totals[pool]
-        for gene in range(counts.shape[1]):
-            count = counts[pool, gene]
-            if count != 0:
-                share = count / total
-                own[gene, 0] += count
-                own[gene, 1] += count * count
-                own[gene, 2] += count * total
-                own[gene, 3] += share
-                own[gene, 4] += share * share
+        own, row, total = sums[types[pool]], counts[pool], totals[pool]
+        # Listing the genes first spares an unpredictable branch.
+        n = np.uint64(0)
+        for column in range(len(row)):
+            detected[n] = column
+            n += np.uint64(row[column] != 0)
+        per_count = 1 / total
+        for i in range(n):
+            gene = detected[i]
+            count = row[gene]
+            share = count * per_count
+            own[gene, 0] += count
+            own[gene, 1] += count * count
+            own[gene, 2] += count * total
+            own[gene, 3] += share
+            own[gene, 4] += share * share

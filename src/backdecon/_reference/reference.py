@@ -13,7 +13,6 @@ from backdecon._tables.labels import as_text
 
 Kind = Literal["cells", "samples", "signature", "pool"]
 
-COUNTED_SIZES = "the cells' total counts"
 GIVEN_SIZES = "`cell_size=`"
 
 

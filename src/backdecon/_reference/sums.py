@@ -1,25 +1,29 @@
 """Reduce labelled cells to a `Reference`."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from backdecon._core.kernels import kernel
-from backdecon._core.messages import listed, logger, warn
+from backdecon._core.messages import listed, logger, progress, warn
+from backdecon._core.threads import thread_map
 from backdecon._core.types import MILLION, Bools, Floats, Ints, Labels
 from backdecon._matrix.blocks import CellBlock
 from backdecon._matrix.cells import Cells
 
 from .donors import DonorSums
 from .purified import are_purified, as_purified
-from .reference import COUNTED_SIZES, Pools, Reference
+from .reference import Pools, Reference
 
 FEW_CELLS = 5
 POOLED_VALUES = 2**24
-"""The most pools x genes that are held at a time. Further pools get a pass over their own cells alone."""
+"""The most pools x genes that a pass over cells on disk holds. Further pools get a pass over their own cells alone."""
+POOLED_IN_CACHE = 2**20
+CELLS_PER_PART = 4096
 
 
 def summarise(
@@ -48,48 +52,33 @@ def summarise_halves(
     """Describe the cells that are not held out and then, if any are, all cells. One pass serves both."""
     n_types, n_halves = len(types.names), 1 if held_out is None else 2
     half = np.zeros(cells.n_cells, int) if held_out is None else held_out.astype(int)
-    state_pools, donor_pools = (_pool_codes(types, members) for members in (states, donors))
-    wave, place = np.divmod(donor_pools, max(1, POOLED_VALUES // (n_halves * cells.n_genes)))
-
-    def by_half(codes: Ints) -> Ints:
-        return np.where(codes < 0, -1, codes * n_halves + half)
-
-    def pools_of(sums: Floats, codes: Ints, members: Labels) -> list[Pools]:
-        sums = sums.reshape(-1, n_halves, cells.n_genes)
-        counts = [sums[:, 0], sums.sum(axis=1)] if n_halves > 1 else [sums[:, 0]]
-        return [_pools(own, np.where(used, codes, -1), totals, types, members) for own, used in zip(counts, uses)]  # noqa: B905
-
-    def n_sums(codes: Ints) -> int:
-        return (codes.max() + 1) * n_halves
-
-    first_wave = np.where(wave == 0, place, -1)
-    groupings = [(by_half(codes), n_sums(codes)) for codes in (state_pools, first_wave)]
-    fold = partial(_fold, (by_half(types.codes), n_types * n_halves), groupings, cells.n_genes)
-    moments, totals, n_detected, state_sums, donor_sums = cells.reduce(fold, "Summing cells")
-    totals, n_detected = np.concatenate(totals), np.concatenate(n_detected)
+    summing = _Summing(cells, types, donors, half, n_halves, _pool_codes(types, donors), _pool_codes(types, states))
+    moments = np.zeros((n_types, n_halves, cells.n_genes, 4))
+    state_sums = np.zeros((summing.state_pools.max() + 1, n_halves, cells.n_genes))
+    donor_sums = [DonorSums(n_types, cells.n_genes) for _ in range(n_halves if donors else 0)]
+    totals, n_detected = np.zeros(cells.n_cells), np.zeros(cells.n_cells, int)
+    parts = summing.parts()
+    # A pass over cells on disk has threads or a cluster of its own.
+    for part in progress((thread_map if cells.are_in_memory else map)(summing.sum, parts), "Summing cells", len(parts)):
+        totals[part.rows], n_detected[part.rows] = part.totals, part.n_detected
+        for k, own in zip(part.types, part.moments, strict=True):
+            moments[k] += own
+        state_sums[part.states] += part.state_sums
+        for sums, own_sums in zip(donor_sums, part.donor_sums, strict=True):
+            sums.include(part.types, own_sums)
     uses = [(types.codes >= 0) & (totals > 0) & (half <= last) for last in range(n_halves)]
     _check_types(types, uses, totals)
 
-    moments = moments.reshape(n_types, n_halves, cells.n_genes, 4)
-    references = [
-        _describe(cells, genes, types, used, moments[:, : last + 1].sum(axis=1), totals, n_detected)
-        for last, used in enumerate(uses)
-    ]
-    if states is not None:
-        pooled = pools_of(state_sums, state_pools, states)
-        references = [replace(own, states=pools) for own, pools in zip(references, pooled, strict=True)]
-    if donors is not None:
-        running = [DonorSums(n_types, cells.n_genes) for _ in uses]
-        for turn in range(wave.max() + 1):
-            codes, rows = np.where(wave == turn, place, -1), np.flatnonzero(wave == turn)
-            if turn:
-                donor_sums = _sum_groups(cells.rows(rows), by_half(codes)[rows], n_sums(codes))[0]
-            for sums, pools in zip(running, pools_of(donor_sums, codes, donors), strict=True):
-                sums.add(pools)
-        references = [replace(own, donors=sums.statistics()) for own, sums in zip(references, running, strict=True)]
+    references = []
+    for last, used in enumerate(uses):
+        reference = _describe(cells, genes, types, used, _up_to(last, moments), totals, n_detected)
+        codes = np.where(used, summing.state_pools, -1)
+        pools = states and _pools(_up_to(last, state_sums), codes, totals, types.codes, states.codes)
+        references.append(replace(reference, states=pools, donors=donor_sums[last].statistics() if donors else None))
 
     if are_purified(references[-1]) if purified is None else purified:
         return [as_purified(reference) for reference in references]
+    cells.storage.sizes.report()
     if tiny := [name for name, n in zip(types.names, references[-1].n_cells, strict=True) if n < FEW_CELLS]:
         warn(f"The types {listed(tiny)} have under {FEW_CELLS} cells, so their profiles are noisy. Consider merging.")
     return references
@@ -98,12 +87,96 @@ def summarise_halves(
 def pool_cells(cells: Cells, types: Labels, members: Labels) -> Pools:
     """Sum the cells of each type and donor. This holds genes x pools, so it is for few of either."""
     codes = _pool_codes(types, members)
-    sums, totals = _sum_groups(cells, codes, codes.max() + 1)
-    return _pools(sums, np.where(totals > 0, codes, -1), totals, types, members)
+    _, totals, _, sums = cells.reduce(partial(_fold, (codes, 0), [(codes, codes.max() + 1)], cells.n_genes), "Pooling")
+    totals = np.concatenate(totals)
+    return _pools(sums, np.where(totals > 0, codes, -1), totals, types.codes, members.codes)
+
+
+class _Part(NamedTuple):
+    """The sums over some cells, for the types and states that they have."""
+
+    rows: Ints
+    totals: Floats
+    n_detected: Ints
+    types: Ints
+    moments: Floats
+    """Types x halves x genes x (CPM, squared CPM, detections, counts)."""
+    states: Ints
+    state_sums: Floats
+    donor_sums: list[DonorSums]
+    """Of the first half, and of both."""
+
+
+@dataclass(frozen=True)
+class _Summing:
+    """Labelled cells, summed in parts that hold whole pools of one type and donor. So no array has all donors."""
+
+    cells: Cells
+    types: Labels
+    donors: Labels | None
+    half: Ints
+    n_halves: int
+    donor_pools: Ints
+    state_pools: Ints
+
+    def parts(self) -> list[Ints]:
+        """Cells in memory go type by type, so that their sums stay in the processor's cache; others as few passes."""
+        pool_values = self.n_halves * self.cells.n_genes
+        if not self.cells.are_in_memory:
+            passes = np.maximum(self.donor_pools, 0) // max(1, POOLED_VALUES // pool_values)
+            return [np.flatnonzero(passes == turn) for turn in np.unique(passes)]
+        parts = []
+        order = np.lexsort((self.half, self.donor_pools, self.types.codes))
+        for rows in np.split(order, np.searchsorted(self.types.codes[order], np.arange(len(self.types.names))))[1:]:
+            pools = self.donor_pools[rows]
+            is_first = np.diff(pools, prepend=-1) != 0
+            may_cut = np.flatnonzero(is_first | (pools < 0))
+            load = is_first.cumsum() * (pool_values / POOLED_IN_CACHE) + np.arange(len(rows)) / CELLS_PER_PART
+            parts += np.split(rows, may_cut[1:][np.diff(load[may_cut] // 1) > 0])
+        return [rows for rows in parts if len(rows)]
+
+    def sum(self, rows: Ints) -> _Part:
+        """Read these cells."""
+        n_halves, n_genes = self.n_halves, self.cells.n_genes
+        (types, own_types), (states, own_states), (pools, own_pools) = (
+            _renumbered(codes[rows]) for codes in (self.types.codes, self.state_pools, self.donor_pools)
+        )
+
+        def by_half(codes: Ints, present: Ints) -> tuple[Ints, int]:
+            of_all = np.empty(self.cells.n_cells, int)  # only these rows are looked up
+            of_all[rows] = np.where(codes < 0, -1, codes * n_halves + self.half[rows])
+            return of_all, len(present) * n_halves
+
+        fold = partial(
+            _fold, by_half(own_types, types), [by_half(own_states, states), by_half(own_pools, pools)], n_genes
+        )
+        is_all = len(rows) == self.cells.n_cells and not self.cells.are_in_memory
+        moments, totals, n_detected, *sums = self.cells.reduce(fold, "Summing cells", None if is_all else rows)
+        totals, n_detected = np.concatenate(totals), np.concatenate(n_detected)
+        state_sums, pool_sums = (own.reshape(-1, n_halves, n_genes) for own in sums)
+
+        donor_sums = []
+        for last in range(n_halves if self.donors else 0):
+            used = np.where((totals > 0) & (self.half[rows] <= last), own_pools, -1)
+            donor_sums.append(DonorSums(len(types), n_genes))
+            donor_sums[-1].add(_pools(_up_to(last, pool_sums), used, totals, own_types, own_pools))
+        moments = moments.reshape(-1, n_halves, n_genes, 4)
+        return _Part(rows, totals, n_detected, types, moments, states, state_sums, donor_sums)
+
+
+def _renumbered(codes: Ints) -> tuple[Ints, Ints]:
+    """Return the codes that occur, and each cell's position among them; -1 stays."""
+    present = np.unique(codes[codes >= 0])
+    return present, np.where(codes < 0, -1, np.searchsorted(present, codes))
+
+
+def _up_to(last: int, by_half: Floats) -> Floats:
+    """Return the sums of the first half, or of both."""
+    return by_half[:, 0] + by_half[:, 1] if last else by_half[:, 0]
 
 
 def _check_types(types: Labels, uses: list[Bools], totals: Floats) -> None:
-    if n_empty := np.count_nonzero(totals == 0):
+    if n_empty := np.count_nonzero((totals == 0) & (types.codes >= 0)):
         logger.info(f"Leaving out {n_empty:,} cells without any counts")
     n_cells = np.bincount(types.codes[uses[0]], minlength=len(types.names))
     if lost := [name for name, n in zip(types.names, n_cells, strict=True) if n == 0]:
@@ -120,7 +193,6 @@ def _describe(
     def per_type(values: np.ndarray) -> np.ndarray:
         return np.bincount(types.codes[used], values[used], len(types.names))
 
-    sizes, size_source = _sizes(cells, totals, n_detected)
     return Reference(
         genes=genes,
         types=types.names,
@@ -133,18 +205,10 @@ def _describe(
         totals=per_type(totals),
         genes_per_cell=per_type(n_detected) / n_cells,
         are_counts=cells.are_counts,
-        cell_size=per_type(sizes) / n_cells,
-        size_source=size_source,
+        cell_size=per_type(totals) / n_cells,
+        size_source=cells.storage.sizes.source,
         labels=np.where(used, types.codes, -1),
     )
-
-
-def _sizes(cells: Cells, totals: Floats, n_detected: Ints) -> tuple[np.ndarray, str]:
-    if cells.are_counts:
-        return totals, COUNTED_SIZES
-    if cells.total_counts is not None:
-        return cells.total_counts, "the cells' recorded totals"
-    return n_detected, "a guess from the numbers of detected genes"
 
 
 def _pool_codes(types: Labels, members: Labels | None) -> Ints:
@@ -157,21 +221,13 @@ def _pool_codes(types: Labels, members: Labels | None) -> Ints:
     return codes
 
 
-def _pools(sums: Floats, codes: Ints, totals: Floats, types: Labels, members: Labels) -> Pools:
+def _pools(sums: Floats, codes: Ints, totals: Floats, types: Ints, members: Ints) -> Pools:
     """Describe those rows of pools x genes that any cell belongs to."""
     rows = np.flatnonzero(codes >= 0)
     filled, first, inverse, n_cells = np.unique(codes[rows], return_index=True, return_inverse=True, return_counts=True)
     counts = sums if len(filled) == len(sums) else sums[filled]
     first = rows[first]
-    return Pools(
-        counts.T, np.bincount(inverse, totals[rows]).astype(float), n_cells, types.codes[first], members.codes[first]
-    )
-
-
-def _sum_groups(cells: Cells, codes: Ints, n_groups: int) -> tuple[Floats, Floats]:
-    """Return groups x genes, and each cell's total."""
-    _, totals, _, sums = cells.reduce(partial(_fold, (codes, 0), [(codes, n_groups)], cells.n_genes), "Summing donors")
-    return sums, np.concatenate(totals)
+    return Pools(counts.T, np.bincount(inverse, totals[rows]).astype(float), n_cells, types[first], members[first])
 
 
 def _fold(

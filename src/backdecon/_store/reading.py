@@ -54,6 +54,8 @@ class StoredResult:
             raise KeyError(f"The result {self.key!r} has no {name} bounds: {self.record['method']} gives no intervals.")
         frame = pd.DataFrame(values, index=self.bulk.obs_names.copy(), columns=self.types)
         frame.attrs = {"fraction": self.record["fraction"]}
+        if self.record["fraction"] == "cell" and self.record.get("size_source"):
+            frame.attrs["size_source"] = self.record["size_source"]
         if source := self.record["parameters"].get("calibrated_on"):
             frame.attrs["calibrated_on"] = source
         return frame

@@ -41,6 +41,7 @@ def proportions(
     Returns
     -------
     Samples x types, each row summing to one. ``.attrs["fraction"]`` is ``"cell"``, ``"rna"`` or ``"neither"``.
+    For fractions of cells, ``.attrs["size_source"]`` says where the cell sizes came from, or that they are a guess.
 
     Examples
     --------
