@@ -12,8 +12,8 @@ SHARED = {
             Cells or a reference, and bulk, from :func:`backdecon.pp.combine` or built by hand.""",
     "sources": """
         layer
-            Where the cells' counts are: a layer, or ``"raw"`` for ``.raw``. By default ``layers["counts"]`` if it
-            exists, else ``.X``. Values after ``log1p`` are accepted if undoing it gives counts or equal totals.
+            Where the cells' counts are: a layer, ``"X"`` or ``"raw"``. By default they are found, or recovered from
+            normalised or logged values, and the log says where.
         bulk_layer
             Where the bulk's counts or TPM are. By default ``layers["counts"]`` if it exists, else ``.X``; and
             ``layers["tpm"]``, if it exists, for the methods that prefer TPM.

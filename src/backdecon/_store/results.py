@@ -14,6 +14,7 @@ from scipy.sparse import csr_array
 from backdecon._core.fractions import Fraction
 from backdecon._core.types import Floats, Ints
 
+from .shared_columns import keep_writable
 from .slots import ROWS, Container, check_name, check_writable, ledger, storable_frame, write
 
 SAMPLE_IDS = "_sample"
@@ -86,6 +87,7 @@ def store_result(
     `bulk_columns` is each of the bulk's genes' position among the shared genes.
     """
     bulk, sc = mdata.mod[record["parameters"]["bulk_mod"]], mdata.mod.get(record["parameters"]["sc_mod"])
+    keep_writable(mdata)  # columns may have come since `pp.combine`, or the object from a file
     record, bulk_slots, own_copy = {**record, "call": 0.0}, {}, {}
     if result is not None:
         tables = {"proportions": result.fractions, **result.per_sample}

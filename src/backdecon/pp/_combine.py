@@ -1,7 +1,6 @@
 """Pair single cells with a bulk cohort."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ from mudata import MuData
 
 from backdecon._core.messages import listed, logger
 from backdecon._files.frame import annotations, to_anndata
-from backdecon._files.genes import read_gene_table
-from backdecon._files.sources import FilePath
+from backdecon._files.genes import GeneTable, read_gene_table
 from backdecon._genes.matching import SETTINGS, checked_match, is_transposed, report
 from backdecon._genes.pairing import best_pairing
 from backdecon._matrix.features import are_genes
@@ -26,7 +24,7 @@ def combine(
     sc: AnnData | None,
     bulk: AnnData | pd.DataFrame,
     *,
-    gene_table: pd.DataFrame | pd.Series | Mapping[Any, Any] | FilePath | None = None,
+    gene_table: GeneTable | None = None,
     ignore_case: bool = False,
     log_base: float | None = None,
     log_offset: float = 1.0,
@@ -35,7 +33,8 @@ def combine(
 
     No matrix is copied, no gene is renamed, and results appear on the objects that you pass in. Genes are matched by
     `var_names`, or by the columns of ids or symbols in either ``.var`` if those match better. Ensembl versions are
-    ignored, and a gene that occurs twice is summed. The options hold for every later call.
+    ignored, and a gene that occurs twice is summed. Antibodies and other features that are not genes are left out.
+    The options hold for every later call.
 
     For cells that do not fit in memory, pass ``anndata.experimental.read_lazy(path)`` of an h5ad or zarr file, or a
     selection from it (``pip install "backdecon[dask]"``). Its tables and ``.uns`` are loaded in place, while ``.X``,
@@ -46,12 +45,13 @@ def combine(
     Parameters
     ----------
     sc
-        Cells x genes, as clustered in scanpy. `None` if you have only a ready signature.
+        Cells x genes, as clustered in scanpy, or a :func:`reference`. `None` if you have only a ready signature.
     bulk
         Samples x genes, as counts or TPM. If its rows match the cells' genes, a transposed copy is used.
     gene_table
-        Pairs of names for one gene, where the two sides have no kind of name in common: ids and symbols, or
-        orthologues. A table or its file, with the columns in any order, or a dict.
+        Other names for the genes, which add to those that match as they are: a GTF, HGNC's or BioMart's table as
+        downloaded (with previous symbols or orthologues), any table or file of pairs, or a dict. A GTF's lengths
+        serve :func:`tpm`.
     ignore_case
         Whether `Cd3e` matches `CD3E`. Between species this is only a rough guess at orthologues.
     log_base
