@@ -1,0 +1,1 @@
+"""Expression within cell types, and the test of what changed in them."""

@@ -1,0 +1,126 @@
+"""The explanations of a gene's change, and how probable each is: in one type, in all alike, or in several."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import softmax
+
+from backdecon._core.types import Floats, Ints
+
+from .mixture import Mixture
+from .regression import CHANGE_SD, GeneFit, fit_genes, shares_of_gene
+
+_OCTAVES = np.arange(-2, 3.1, 0.5)
+_SIZES = np.log(2) * np.concatenate([-(2**_OCTAVES), 2**_OCTAVES])
+"""The prior on a change is a mixture of narrow normals about these, from 1.2-fold to 256-fold."""
+_SIZE_VARIANCE = (0.25 * _SIZES) ** 2
+_USUAL_SIZES = softmax(-np.tile(_OCTAVES, 2) ** 2 / 2)
+_USUAL_SIZES_WEIGHT = 40
+"""In genes, as is the next."""
+_EXPLANATION_WEIGHT = 0.2
+_ROUNDS = 100
+_LEAST_SHARE = 1e-3
+_LEAST_BACKGROUND_SHARE = 0.25
+"""The background's levels are so free that it could imitate any type, so it answers only for its own genes."""
+
+
+class Explanations(NamedTuple):
+    """Fits under a broad prior. Along the last axis, the change is in each type alone and then in all alike."""
+
+    evidence: Floats
+    """Log Bayes factors against no change."""
+    change: Floats
+    variance: Floats
+    several_evidence: Floats
+    """For a separate change in every type."""
+    several_change: Floats
+    several_variance: Floats
+    share: Floats
+    """Genes x types: the type's mean share of the gene's RNA."""
+
+    @classmethod
+    def fit(cls, mixture: Mixture) -> Self:
+        """Fit each explanation to each gene."""
+        n_genes, n_types = mixture.level.shape
+        each, everything = [slice(k, k + 1) for k in range(n_types)], slice(None)
+
+        def fitted(rows: Ints | slice, changing: list[slice], start: Floats) -> GeneFit:
+            return fit_genes(mixture.genes[rows], mixture.amounts, mixture.design, changing, start[rows])
+
+        unchanged = fitted(everything, [], mixture.level)
+        alike = fitted(everything, [everything], unchanged.level)
+        several = fitted(everything, each, alike.level)
+        share = shares_of_gene(alike.level, mixture.amounts)[0].mean(axis=2)
+        is_seen = share > np.append(np.full(n_types - 1, _LEAST_SHARE), _LEAST_BACKGROUND_SHARE)
+        evidence, change = np.zeros((2, n_genes, n_types + 1))
+        variance = np.full_like(change, CHANGE_SD**2)
+        for k in range(n_types + 1):
+            rows = np.flatnonzero(is_seen[:, k]) if k < n_types else everything
+            own = fitted(rows, [each[k]], alike.level) if k < n_types else alike
+            evidence[rows, k] = own.evidence - unchanged.evidence[rows]
+            change[rows, k], variance[rows, k] = own.change[:, 0], own.variance[:, -1]
+        separate = several.evidence - unchanged.evidence, several.change, several.variance[:, n_types:]
+        return cls(evidence, change, variance, *separate, share)
+
+
+class Posterior(NamedTuple):
+    """The explanations' probabilities under a prior that was learnt from all genes, and the change under each."""
+
+    unchanged: Floats
+    several: Floats
+    single: Floats
+    """Genes x each type alone and then all alike, as are the rest."""
+    change: Floats
+    variance: Floats
+
+    @classmethod
+    def learn(cls, fits: Explanations, z: Floats) -> Self:
+        """Weigh the explanations. `z` holds each gene's statistics from the screen."""
+        logs, means, variances = _by_size(fits)
+        top = np.maximum(logs.max(axis=(1, 2)), fits.several_evidence)
+        # No Bayes factor can exceed exp(z²/2). One that does rests on outliers, or on too much faith in the reference.
+        unchanged = np.maximum(top - (z**2).max(axis=1) / 2, 0)
+        top = np.maximum(top, 0)
+        likelihood = np.exp(logs - top[:, None, None]).astype(np.float32)
+        # Subnormal numbers would slow every round.
+        likelihood[likelihood < 1e-20] = 0
+        others = np.exp(np.column_stack([unchanged, fits.several_evidence]) - top[:, None])
+        prior, other_prior = _learn_prior(likelihood, others)
+
+        weights = np.column_stack([others * other_prior, np.einsum("gks,ks->gk", likelihood, prior)])
+        weights /= weights.sum(axis=1, keepdims=True)
+        sizes = softmax(logs + np.log(prior), axis=2)
+        change = (sizes * means).sum(axis=2)
+        variance = (sizes * (variances + (means - change[:, :, None]) ** 2)).sum(axis=2)
+        return cls(weights[:, 0], weights[:, 1], weights[:, 2:], change, variance)
+
+
+def _by_size(fits: Explanations) -> tuple[Floats, Floats, Floats]:
+    """Exchange the broad prior for each size's. Return the evidence, change and variance, each with an axis of sizes."""
+    information = np.maximum(1 / fits.variance - CHANGE_SD**-2, 0)
+    variance = 1 / (information[:, :, None] + 1 / _SIZE_VARIANCE)
+    change = variance * ((fits.change / fits.variance)[:, :, None] + _SIZES / _SIZE_VARIANCE)
+    broad = fits.change**2 / fits.variance + np.log(fits.variance / CHANGE_SD**2)
+    narrow = change**2 / variance - _SIZES**2 / _SIZE_VARIANCE + np.log(variance / _SIZE_VARIANCE)
+    return (fits.evidence - broad / 2)[:, :, None] + narrow / 2, change, variance
+
+
+def _learn_prior(likelihood: Floats, others: Floats) -> tuple[Floats, Floats]:
+    """Learn by EM the weights of explanations x sizes, and those of no change and of several.
+
+    Rises and falls are equally likely. All single types share their sizes, and a change in all has its own.
+    """
+    n_genes, n_explanations, _ = likelihood.shape
+    flat = likelihood.reshape(n_genes, -1)
+    prior, other_prior = np.tile(0.05 / n_explanations * _USUAL_SIZES, (n_explanations, 1)), np.array([0.94, 0.01])
+    for _ in range(_ROUNDS):
+        inverse = 1 / (flat @ prior.ravel().astype(np.float32) + others @ other_prior)
+        counts = prior * (inverse.astype(np.float32) @ flat).reshape(prior.shape)
+        # Small changes look like none, and the doubt goes to none.
+        other_prior = other_prior * (inverse @ others) + [n_genes / 10, _EXPLANATION_WEIGHT]
+        sizes = np.vstack([np.tile(counts[:-1].sum(axis=0), (n_explanations - 1, 1)), counts[-1]])
+        sizes += np.roll(sizes, len(_OCTAVES), axis=1) + _USUAL_SIZES_WEIGHT * _USUAL_SIZES
+        prior = (counts.sum(axis=1, keepdims=True) + _EXPLANATION_WEIGHT) * sizes / sizes.sum(axis=1, keepdims=True)
+        total = prior.sum() + other_prior.sum()
+        prior, other_prior = prior / total, other_prior / total
+    return prior, other_prior

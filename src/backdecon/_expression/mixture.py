@@ -1,0 +1,199 @@
+"""A cohort as mixtures of the types: what all genes share, learnt before any one of them is judged."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from backdecon._core.types import MILLION, Bools, Floats, Ints
+from backdecon._solvers.batches import map_batches
+
+from .noise import Noise, scale_prior
+from .regression import Design, Genes, fit_genes, free_residuals, shares_of_gene
+
+REFERENCE_SD = 0.5
+"""How far a type's log level of a gene lies from the reference's, beyond the reference's own sampling error."""
+FOREIGN_SD = 1.5
+"""The same for a malignant type, and for the cells that the reference lacks."""
+AMOUNT_SD = 0.5
+"""How far a sample's log amount of a type lies from the estimate."""
+ASSUMED_DEPTH = 2e6
+"""Reads per sample, for values that are not counts. It sets only the offset of the logarithm."""
+_BACKGROUND = 0.03
+_LEAST_AMOUNT = 0.05
+"""Of a type's mean fraction: an estimate of zero means few cells, and not none."""
+_PLATFORM_EXCESS = 4
+_ROUNDS = 2
+"""More would let the amounts of a type drift towards the genes that changed in it."""
+_LEARNING_GENES = (300, 1500)
+_LEARNING_ENTRIES = 10**7
+_MARKERS = 40
+_EFFECTIVE_GENES = 1000
+_BATCH_ENTRIES = 2**19
+
+
+class Tissue(NamedTuple):
+    """The bulk, with what the reference and a deconvolution say of it."""
+
+    bulk: Floats
+    """Genes x samples, per million."""
+    depth: Floats | None
+    """Each sample's reads, if the bulk is counts."""
+    fractions: Floats
+    """Samples x types, of RNA. What a row lacks of one belongs to cells that are not in the reference."""
+    profiles: Floats
+    """Genes x types, per million and positive."""
+    profile_variance: Floats
+    is_malignant: Bools
+
+    @property
+    def reads_per_unit(self) -> Floats:
+        """The reads behind one part per million, in each sample."""
+        return (np.full(self.bulk.shape[1], ASSUMED_DEPTH) if self.depth is None else self.depth) / MILLION
+
+    def of_samples(self, samples: Ints) -> Self:
+        """Keep these samples."""
+        depth = None if self.depth is None else self.depth[samples]
+        return self._replace(bulk=self.bulk[:, samples], depth=depth, fractions=self.fractions[samples])
+
+    def of_genes(self, genes: Ints) -> Self:
+        """Keep these genes."""
+        return self._replace(
+            bulk=self.bulk[genes], profiles=self.profiles[genes], profile_variance=self.profile_variance[genes]
+        )
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """The fit in which nothing changed. A last type, the background, stands for the cells that the reference lacks."""
+
+    genes: Genes
+    amounts: Floats
+    """Samples x types. A row's sum is the sample's size factor."""
+    level: Floats
+    """Genes x types."""
+    noise: Noise
+    design: Design
+
+    @classmethod
+    def learn(cls, tissue: Tissue, design: Design, *, correct_fractions: bool) -> "Mixture":
+        """Learn the noise and the errors of the fractions from some genes, and then fit all."""
+        reads_per_unit = tissue.reads_per_unit.astype(np.float32)
+        logged = np.log(tissue.bulk + 0.5 / np.median(reads_per_unit), dtype=np.float32)
+        given, level, level_variance = _with_background(tissue, logged)
+        ones = np.ones(len(logged))
+        genes = Genes(logged, np.ones_like(logged), level, level_variance, ones, 4 * ones)
+        whole = cls(genes, given, level, Noise.guess(*given.shape), design)
+
+        part = whole[_learning_genes(whole)]._reweighted(reads_per_unit)
+        for _ in range(_ROUNDS):
+            part = part._refitted()
+            amounts = part._corrected_amounts(given)
+            if not correct_fractions:
+                amounts[:, :-1] = given[:, :-1] * (amounts[:, :-1].sum(axis=1) / given[:, :-1].sum(axis=1))[:, None]
+            part = replace(part, amounts=amounts)
+            shares, residuals, expected = part.explained(with_variable=True)
+            noise = part.noise.refitted(residuals, shares, expected * reads_per_unit, part._freedom)
+            part = replace(part, noise=noise)._reweighted(reads_per_unit)
+        whole = replace(whole, amounts=part.amounts, noise=part.noise)
+        return whole._reweighted(reads_per_unit)._refitted()._reweighted(reads_per_unit)
+
+    def __getitem__(self, rows: slice | Ints) -> Self:
+        return replace(self, genes=self.genes[rows], level=self.level[rows])
+
+    def map_genes(self, function: Callable[["Mixture"], Sequence[np.ndarray]]) -> list[np.ndarray]:
+        """Apply a function to batches of genes, and join each of the arrays that it returns."""
+        size = max(1, _BATCH_ENTRIES // self.amounts.size)
+        parts = map_batches(lambda rows: function(self[rows]), len(self.level), size, "expression")
+        return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
+
+    def explained(self, *, with_variable: bool = False) -> tuple[Floats, Floats, Floats]:
+        """Return the types' shares of each gene, the residuals, and the values per million that composition predicts."""
+        shares, mixed = shares_of_gene(self.level, self.amounts)
+        design = self.design
+        if with_variable and design.variable.any():
+            design = replace(design, covariates=np.column_stack([design.covariates, design.variable]))
+        residuals = free_residuals(self.genes.logged - mixed, self.genes.weights, design).astype(np.float32)
+        return shares, residuals, np.exp(mixed + (self.genes.logged - mixed).mean(axis=1, keepdims=True))
+
+    @property
+    def _freedom(self) -> int:
+        return max(self.design.freedom - int(self.design.variable.any()), 1)
+
+    def _refitted(self) -> Self:
+        def fit(part: Mixture) -> tuple[Floats]:
+            return (fit_genes(part.genes, part.amounts, part.design, [], part.level).level,)
+
+        return replace(self, level=self.map_genes(fit)[0])
+
+    def _reweighted(self, reads_per_unit: Floats) -> Self:
+        def weigh(part: Mixture) -> tuple[Floats, Floats]:
+            shares, residuals, expected = part.explained(with_variable=True)
+            weights = 1 / part.noise.variance(shares, expected * reads_per_unit)
+            return weights, (weights * residuals**2).sum(axis=1, dtype=float) / part._freedom
+
+        weights, variances = self.map_genes(weigh)
+        scale, freedom = scale_prior(variances, self._freedom, self.genes.logged.mean(axis=1))
+        genes = replace(self.genes, weights=weights, scale=scale, scale_freedom=np.full(len(scale), freedom))
+        return replace(self, genes=genes)
+
+    def _corrected_amounts(self, given: Floats) -> Floats:
+        """Move each sample's amounts towards what the genes say, leaving out the genes that follow the variable.
+
+        An error in a type's fraction shifts all genes by that type's share of them, which a change in some cannot do.
+        """
+        genes, (shares, residuals, _) = self.genes, self.explained()
+        squares = genes.weights * residuals**2
+        scale = (squares.sum(axis=1) + genes.scale * genes.scale_freedom) / (self._freedom + genes.scale_freedom)
+        weights = genes.weights / (scale[:, None] + squares / 8) * min(1, _EFFECTIVE_GENES / len(scale))
+        variable = free_residuals(np.broadcast_to(self.design.variable, residuals.shape), genes.weights, self.design)
+        if variable.any():
+            information = (genes.weights * variable**2).sum(axis=1)
+            trend = (genes.weights * variable * residuals).sum(axis=1) ** 2 / information / scale
+            weights /= (1 + trend / (8 * np.median(trend) + 1e-12))[:, None] ** 2
+        by_sample = np.ascontiguousarray(shares.transpose(2, 1, 0))
+        weighted = by_sample * weights.T[:, None].astype(np.float32)
+        # The prior holds the amounts' ratios, and leaves their sum, the size factor, free.
+        prior = (np.eye(given.shape[1]) - 1 / given.shape[1]) / AMOUNT_SD**2
+        gradient = (weighted @ residuals.T[:, :, None])[:, :, 0] - np.log(self.amounts / given) @ prior
+        step = np.linalg.solve(weighted @ by_sample.mT + prior, gradient[:, :, None])[:, :, 0]
+        return self.amounts * np.clip(1 + step, 0.25, 4)
+
+
+def _with_background(tissue: Tissue, logged: Floats) -> tuple[Floats, Floats, Floats]:
+    """Return the amounts and the prior of the levels, with a last type for what the reference lacks.
+
+    What a gene has in the bulk beyond any platform's effect goes to the malignant cells, or else to that type.
+    """
+    known = tissue.fractions + _LEAST_AMOUNT * tissue.fractions.mean(axis=0) + 1e-4
+    predicted = tissue.profiles @ known.mean(axis=0)
+    ratio = np.exp(logged).mean(axis=1) / predicted
+    excess = predicted * np.maximum(ratio / np.median(ratio) - _PLATFORM_EXCESS, 0)
+    lacking = np.maximum(1 - tissue.fractions.sum(axis=1), 0)
+    if lacking.mean() > _BACKGROUND:
+        background = lacking + _LEAST_AMOUNT * lacking.mean()
+    elif tissue.is_malignant.any():
+        # The genes in excess are the tumours' own, and to follow them would take the subtypes for composition.
+        background = np.full(len(known), _BACKGROUND / 10)
+    else:
+        # A gene that is high in only some samples was switched on there, and marks no type.
+        steady = np.quantile(logged, 0.1, axis=1) - np.log(predicted)
+        markers = logged[np.argsort(-steady)[:_MARKERS]]
+        background = np.exp(np.median(markers - markers.mean(axis=1, keepdims=True), axis=0))
+        background *= _BACKGROUND / background.mean()
+    amounts = np.column_stack([known, background])
+    is_foreign = np.append(tissue.is_malignant, True)
+    takes_excess = np.append(tissue.is_malignant, lacking.mean() > _BACKGROUND or not tissue.is_malignant.any())
+    profiles = np.column_stack([tissue.profiles, np.median(tissue.profiles, axis=1)])
+    profiles[:, takes_excess] += excess[:, None] / amounts[:, takes_excess].sum(axis=1).mean()
+    sampling = np.pad(np.log1p(tissue.profile_variance / tissue.profiles**2), [(0, 0), (0, 1)])
+    return amounts, np.log(profiles), np.where(is_foreign, FOREIGN_SD, REFERENCE_SD) ** 2 + sampling
+
+
+def _learning_genes(mixture: Mixture) -> Ints:
+    """Choose genes of all levels, and those of which each type supplies most."""
+    by_level = np.argsort(mixture.genes.logged.mean(axis=1, dtype=float))
+    shares = shares_of_gene(mixture.level, mixture.amounts.mean(axis=0, keepdims=True))[0][:, :, 0]
+    n_genes = int(np.clip(_LEARNING_ENTRIES // mixture.amounts.size, *_LEARNING_GENES))
+    return np.union1d(by_level[:: -(-len(by_level) // n_genes)], np.argsort(-shares, axis=0)[:_MARKERS])
