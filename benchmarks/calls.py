@@ -69,7 +69,9 @@ def all_calls(job: Job, folder: Path) -> dict[str, Callable[[], object]]:
             f"tl.deconvolve {name}": partial(deconvolve, method=name, **({"steps": 100} if extra else {}))
             for name, extra in bd.tl.methods()["extra"].items()
         },
-        "tl.expression bmind": on(bd.tl.expression, "cell_type", genes=job.genes[::10]),
+        "tl.differential_expression": keep("changes", bd.tl.differential_expression, "trait", key="robust"),
+        "tl.expression": on(bd.tl.expression, proportions="robust", genes=job.genes[::10]),
+        "tl.expression bmind": on(bd.tl.expression, "cell_type", genes=job.genes[::10], method="bmind"),
         "tl.expression bayesprism": on(bd.tl.expression, "cell_type", genes=job.genes[::10], method="bayesprism"),
         "tl.fit_report": on(bd.tl.fit_report, "robust"),
         "tl.calibrate": on(bd.tl.calibrate, "robust", measured=truth[:3]),

@@ -117,7 +117,9 @@ def originals() -> pd.DataFrame:
         **{name: partial(on_cells, method=name) for name in ("bayesprism", "momf", "robust")},
         "lsfit, solver": partial(lsfit, *arrays),
         "bmind, solver": partial(bmind, *arrays),
-        "bmind expression": partial(bd.tl.expression, mdata, "cell_type", genes=genes, donor_key="donor"),
+        "bmind expression": partial(
+            bd.tl.expression, mdata, "cell_type", method="bmind", genes=genes, donor_key="donor"
+        ),
         "music": partial(on_cells, method="music", donor_key="donor"),
         "momf admm, a round": partial(on_cells, method="momf", solver="admm", rounds=ADMM_ROUNDS),
         "backward": partial(compare, mdata),

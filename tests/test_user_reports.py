@@ -245,7 +245,7 @@ class TestLabels:
 
     def test_a_prior_from_fewer_donors_than_types(self, cells, bulk):
         mdata = bd.pp.combine(cells[cells.obs["donor"].isin(["D1", "D2"])].copy(), bulk)
-        assert np.isfinite(bd.tl.expression(mdata, "cell_type", donor_key="donor").X).all()
+        assert np.isfinite(bd.tl.expression(mdata, "cell_type", method="bmind", donor_key="donor").X).all()
 
     @pytest.mark.parametrize("store", ["h5mu", "zarr"])
     @pytest.mark.parametrize("names", [[0, 1, 2, 10], ["L2", "L2/3", "CD4+ T.naive", "γδ $T$"]], ids=["numbers", "odd"])

@@ -12,7 +12,13 @@ TYPES = ["A", "B", "L2/3", "0"]
 N_SAMPLES, N_GENES = 60, 600
 CHANGED = np.arange(0, 40, 4)  # markers of A, which treatment triples in A alone
 STEADY = np.arange(40, 200, 4)  # its other markers
-SETTINGS = [{"prior": "bulk"}, {}, {"donor_key": "donor"}, {"method": "bayesprism"}]
+PUBLISHED = [
+    {"prior": "bulk"},
+    {"method": "bmind"},
+    {"method": "bmind", "donor_key": "donor"},
+    {"method": "bayesprism"},
+]
+SETTINGS = [*PUBLISHED, {}, {"donor_key": "donor"}]
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +57,7 @@ def test_finds_the_planted_genes_in_their_type(planted, options, own_fractions):
     adata = bd.tl.expression(mdata, "type", proportions=None if own_fractions else fractions, **options)
     rows = adata[adata.obs["type"] == "A"]
     treated = rows.obs["treated"].to_numpy()
-    t = stats.ttest_ind(rows.X[treated], rows.X[~treated]).statistic
+    t = stats.ttest_ind(rows.X[treated], rows.X[~treated], nan_policy="omit").statistic
     assert set(np.argsort(-t)[: len(CHANGED)]) == set(CHANGED)
 
 
@@ -66,7 +72,8 @@ def test_the_scale_does_not_follow_the_fraction(planted, options):
 
 def test_the_cells_bring_the_estimate_closer_to_the_truth(planted):
     mdata, truth, _ = planted
-    errors = [(cube(bd.tl.expression(mdata, "type", **options)) - truth).std() for options in SETTINGS]
+    errors = [np.nanstd(cube(bd.tl.expression(mdata, "type", **options)) - truth) for options in SETTINGS]
+    assert errors[4] < errors[3]
     assert errors[3] < errors[1] < errors[0]
     assert errors[2] < errors[0]
 
@@ -118,7 +125,7 @@ def test_a_stored_result_is_converted_by_its_own_cell_sizes(planted):
     np.testing.assert_allclose(adata.obs["fraction"], bd.get.proportions(mdata, "rna").to_numpy().ravel())
 
 
-@pytest.mark.parametrize("options", SETTINGS)
+@pytest.mark.parametrize("options", PUBLISHED)
 def test_absent_types_and_silent_genes_have_values(planted, options):
     mdata, fractions = planted[0].copy(), planted[2].assign(B=0)
     mdata["bulk"].X[:, 0] = mdata["sc"].X[:, 1] = 0
@@ -135,7 +142,7 @@ def test_the_result_is_labelled_and_can_be_saved(planted, tmp_path):
     adata = ad.read_h5ad(tmp_path / "expression.h5ad")
     assert list(adata.obs.columns) == ["sample", "type", "fraction", "treated", "sample_bulk"]
     assert adata.obs.loc["s59|L2/3", ["sample", "type", "treated"]].tolist() == ["s59", "L2/3", True]
-    assert (adata.layers["sd"] > 0).all()
+    assert np.array_equal(adata.layers["sd"] > 0, np.isfinite(adata.X))
     assert not mdata["bulk"].obsm
 
 

@@ -6,21 +6,25 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtr, ndtri
 
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import Bools, Floats, Ints
 
-from .explanations import Explanations, Posterior
-from .mixture import Mixture, Tissue
-from .regression import CHANGE_SD, Design
+from .explanations import Attribution, Explanations
+from .mixture import CohortMixture, Tissue
+from .regression import CHANGE_SD, Terms
 from .screen import Screen
 
 ALL, UNATTRIBUTED = "all", "unattributed"
 MIN_READS = 10
 MIN_GENES = 20
 _LISTED_SHARE = 0.01
-_SOLE_SHARE = 0.8
-"""A change in all types is one in the type that supplies this much of the gene: the others are hardly seen."""
-_AMONG_SEVERAL = 0.3
-"""The prior probability that a type takes part in a change of several."""
+_BROAD = 0.7
+"""Only a gene whose shares overlap the fractions this much can be seen to change in all types."""
+_MAIN_SHARE = 0.25
+"""If another gene changed wherever it is expressed, it did in the types that supply this much."""
+_AMONG_SEVERAL = (0.05, 0.7)
+"""The range of the prior probability that a type takes part in a change of several."""
+_SHARE_SD = 0.2
+"""All samples may have too much of a type, which no gene reveals, and which scales its share of every gene."""
 
 
 class Claims(NamedTuple):
@@ -33,28 +37,35 @@ class Claims(NamedTuple):
     score: Floats
 
     @classmethod
-    def of_types(cls, fits: Explanations, posterior: Posterior, z: Floats) -> Self:
+    def of_types(cls, fits: Explanations, attribution: Attribution, z: Floats, is_broad: Bools) -> Self:
         """Average each type's change over the explanations. The background gets no claim."""
         known = slice(fits.share.shape[1] - 1)
         share, change, variance = fits.share[:, known], fits.several_change[:, known], fits.several_variance[:, known]
-        takes_part = expit(logit(_AMONG_SEVERAL) + (change**2 / variance + np.log(variance / CHANGE_SD**2)) / 2)
-        alone, alike = posterior.single[:, known], posterior.single[:, -1:]
-        weights = np.stack([alone, alike * (share > _SOLE_SHARE), posterior.several[:, None] * takes_part])
-        means = np.stack(np.broadcast_arrays(posterior.change[:, known], posterior.change[:, -1:], change))
-        variances = np.stack(np.broadcast_arrays(posterior.variance[:, known], posterior.variance[:, -1:], variance))
+        alone, alike = attribution.single[:, known], attribution.single[:, -1:]
+        # Savage and Dickey's ratio says who takes part. The types that change alone are the likely ones.
+        counts = (alone * (alone > 0.5)).sum(axis=0) + 1
+        prior = np.clip(2 * counts / counts.sum(), *_AMONG_SEVERAL)
+        takes_part = expit(logit(prior) + (change**2 / variance + np.log(variance / CHANGE_SD**2)) / 2)
+        is_main = (share > _MAIN_SHARE) & ~is_broad[:, None]
+        weights = np.stack([alone, alike * is_main, attribution.several[:, None] * takes_part])
+        means = np.stack(np.broadcast_arrays(attribution.change[:, known], attribution.change[:, -1:], change))
+        variances = np.stack(
+            np.broadcast_arrays(attribution.variance[:, known], attribution.variance[:, -1:], variance)
+        )
         rises = (weights * ndtr(means / np.sqrt(variances))).sum(axis=0)
         probability = np.maximum(rises, weights.sum(axis=0) - rises)
 
         # The estimate is zero as far as the change lies elsewhere. If there may be none, it is what the data allow.
-        weights[1] = alike
-        weights = np.concatenate([weights, np.broadcast_to(posterior.unchanged[:, None], (1, *share.shape))])
+        weights[1] = alike * (is_main | is_broad[:, None])
+        weights = np.concatenate([weights, np.broadcast_to(attribution.unchanged[:, None], (1, *share.shape))])
         means, variances = np.stack([*means, fits.change[:, known]]), np.stack([*variances, fits.variance[:, known]])
         mean = (weights * means).sum(axis=0)
         spread = np.maximum((weights * (variances + means**2)).sum(axis=0) - mean**2, 0)
+        spread += (_SHARE_SD * (1 - share) * mean) ** 2
         return cls(mean, spread, probability, z[:, known] * weights.sum(axis=0))
 
 
-def testable_genes(tissue: Tissue, least_samples: int) -> Ints:
+def expressed_genes(tissue: Tissue, least_samples: int) -> Ints:
     """Find the genes that have one part per million, and enough reads, in so many samples."""
     least = 1 if tissue.depth is None else np.maximum(MIN_READS / tissue.reads_per_unit, 1)
     genes = np.flatnonzero((tissue.bulk >= least).sum(axis=1) >= least_samples)
@@ -67,23 +78,30 @@ def testable_genes(tissue: Tissue, least_samples: int) -> Ints:
 
 
 def change_table(
-    tissue: Tissue, design: Design, genes: np.ndarray, types: list[str], *, unit: float, fdr: float
+    tissue: Tissue, design: Terms, genes: np.ndarray, types: list[str], *, unit: float, fdr: float, n_tables: int = 1
 ) -> pd.DataFrame:
-    """Test each gene. Changes are given for a step of `unit` in the design's variable."""
+    """Test each gene. Changes are given for a step of `unit` in the variable.
+
+    `n_tables` is the number of comparisons that are made together.
+    """
     from scipy.stats import false_discovery_control
 
-    mixture = Mixture.learn(tissue, design, correct_fractions=True)
+    mixture = CohortMixture.learn(tissue, design, correct_fractions=True)
     screen, fits = Screen(*mixture.map_genes(Screen.fit)), Explanations(*mixture.map_genes(Explanations.fit))
-    posterior = Posterior.learn(fits, screen.z)
+    attribution = Attribution.learn(fits, screen.z)
     p_values = 2 * ndtr(-np.abs(screen.z[:, -1]))
     changed = false_discovery_control(p_values)
-
-    claims = Claims.of_types(fits, posterior, screen.z)
     # Genes move together, and by chance many may follow the variable a little, which the learnt prior would take for a
     # finding. So nothing is surer than Simes' test that anything changed at all.
-    in_type = np.maximum(np.apply_along_axis(false_discovery_rates, 0, claims.probability), changed.min())
+    floor = min(n_tables * changed.min(), 1)
+    changed = np.maximum(np.maximum(changed, false_discovery_rates(1 - attribution.unchanged)), floor)
+
+    fractions = mixture.amounts.sum(axis=0) / mixture.amounts.sum()
+    is_broad = np.minimum(fits.share, fractions).sum(axis=1) > _BROAD
+    claims = Claims.of_types(fits, attribution, screen.z, is_broad)
+    in_type = np.maximum(np.apply_along_axis(false_discovery_rates, 0, claims.probability), floor)
     is_attributed = (in_type < fdr).any(axis=1)
-    alike = posterior.single[:, -1] * (fits.share.max(axis=1) <= _SOLE_SHARE) * ~is_attributed
+    alike = attribution.single[:, -1] * is_broad * ~is_attributed
     in_all = np.maximum(false_discovery_rates(alike), changed)
     is_alike = in_all < fdr
 
@@ -98,12 +116,14 @@ def change_table(
     table = pd.DataFrame(
         {
             "gene": genes[gene],
-            "type": pd.Categorical.from_codes(place + (place == len(types)) * ~is_alike[gene], [*types, ALL, UNATTRIBUTED]),
+            "type": pd.Categorical.from_codes(
+                place + (place == len(types)) * ~is_alike[gene], [*types, ALL, UNATTRIBUTED]
+            ),
             "log2_fold_change": change,
             "lower": change - margin,
             "upper": change + margin,
             "p_adjusted": joined(in_type, np.where(is_alike, in_all, changed)),
-            "probability": joined(claims.probability, np.where(is_alike, alike, 1 - posterior.unchanged)),
+            "probability": joined(claims.probability, np.where(is_alike, alike, 1 - attribution.unchanged)),
             "score": joined(claims.score, screen.z[:, -1]),
             "share": joined(share, np.ones(len(genes))),
             "tissue_cpm": tissue.bulk.mean(axis=1)[gene],

@@ -7,17 +7,18 @@ from scipy.special import softmax
 
 from backdecon._core.types import Floats, Ints
 
-from .mixture import Mixture
+from .mixture import CohortMixture
 from .regression import CHANGE_SD, GeneFit, fit_genes, shares_of_gene
 
 _OCTAVES = np.arange(-2, 3.1, 0.5)
 _SIZES = np.log(2) * np.concatenate([-(2**_OCTAVES), 2**_OCTAVES])
 """The prior on a change is a mixture of narrow normals about these, from 1.2-fold to 256-fold."""
 _SIZE_VARIANCE = (0.25 * _SIZES) ** 2
-_USUAL_SIZES = softmax(-np.tile(_OCTAVES, 2) ** 2 / 2)
+_USUAL_SIZES = softmax(-(np.tile(_OCTAVES, 2) ** 2) / 2)
 _USUAL_SIZES_WEIGHT = 40
 """In genes, as is the next."""
-_EXPLANATION_WEIGHT = 0.2
+_EXPLANATION_WEIGHT = 0.1
+_DOUBT = 0.05
 _ROUNDS = 100
 _LEAST_SHARE = 1e-3
 _LEAST_BACKGROUND_SHARE = 0.25
@@ -39,7 +40,7 @@ class Explanations(NamedTuple):
     """Genes x types: the type's mean share of the gene's RNA."""
 
     @classmethod
-    def fit(cls, mixture: Mixture) -> Self:
+    def fit(cls, mixture: CohortMixture) -> Self:
         """Fit each explanation to each gene."""
         n_genes, n_types = mixture.level.shape
         each, everything = [slice(k, k + 1) for k in range(n_types)], slice(None)
@@ -63,7 +64,7 @@ class Explanations(NamedTuple):
         return cls(evidence, change, variance, *separate, share)
 
 
-class Posterior(NamedTuple):
+class Attribution(NamedTuple):
     """The explanations' probabilities under a prior that was learnt from all genes, and the change under each."""
 
     unchanged: Floats
@@ -96,7 +97,7 @@ class Posterior(NamedTuple):
 
 
 def _by_size(fits: Explanations) -> tuple[Floats, Floats, Floats]:
-    """Exchange the broad prior for each size's. Return the evidence, change and variance, each with an axis of sizes."""
+    """Exchange the broad prior for each size's. Return evidence, change and variance, with an axis of sizes."""
     information = np.maximum(1 / fits.variance - CHANGE_SD**-2, 0)
     variance = 1 / (information[:, :, None] + 1 / _SIZE_VARIANCE)
     change = variance * ((fits.change / fits.variance)[:, :, None] + _SIZES / _SIZE_VARIANCE)
@@ -117,7 +118,7 @@ def _learn_prior(likelihood: Floats, others: Floats) -> tuple[Floats, Floats]:
         inverse = 1 / (flat @ prior.ravel().astype(np.float32) + others @ other_prior)
         counts = prior * (inverse.astype(np.float32) @ flat).reshape(prior.shape)
         # Small changes look like none, and the doubt goes to none.
-        other_prior = other_prior * (inverse @ others) + [n_genes / 10, _EXPLANATION_WEIGHT]
+        other_prior = other_prior * (inverse @ others) + [_DOUBT * n_genes, _EXPLANATION_WEIGHT]
         sizes = np.vstack([np.tile(counts[:-1].sum(axis=0), (n_explanations - 1, 1)), counts[-1]])
         sizes += np.roll(sizes, len(_OCTAVES), axis=1) + _USUAL_SIZES_WEIGHT * _USUAL_SIZES
         prior = (counts.sum(axis=1, keepdims=True) + _EXPLANATION_WEIGHT) * sizes / sizes.sum(axis=1, keepdims=True)

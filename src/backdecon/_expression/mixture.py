@@ -10,7 +10,7 @@ from backdecon._core.types import MILLION, Bools, Floats, Ints
 from backdecon._solvers.batches import map_batches
 
 from .noise import Noise, scale_prior
-from .regression import Design, Genes, fit_genes, free_residuals, shares_of_gene
+from .regression import GeneData, Terms, fit_genes, free_residuals, shares_of_gene
 
 REFERENCE_SD = 0.5
 """How far a type's log level of a gene lies from the reference's, beyond the reference's own sampling error."""
@@ -65,25 +65,25 @@ class Tissue(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Mixture:
+class CohortMixture:
     """The fit in which nothing changed. A last type, the background, stands for the cells that the reference lacks."""
 
-    genes: Genes
+    genes: GeneData
     amounts: Floats
     """Samples x types. A row's sum is the sample's size factor."""
     level: Floats
     """Genes x types."""
     noise: Noise
-    design: Design
+    design: Terms
 
     @classmethod
-    def learn(cls, tissue: Tissue, design: Design, *, correct_fractions: bool) -> "Mixture":
+    def learn(cls, tissue: Tissue, design: Terms, *, correct_fractions: bool) -> "CohortMixture":
         """Learn the noise and the errors of the fractions from some genes, and then fit all."""
         reads_per_unit = tissue.reads_per_unit.astype(np.float32)
         logged = np.log(tissue.bulk + 0.5 / np.median(reads_per_unit), dtype=np.float32)
         given, level, level_variance = _with_background(tissue, logged)
         ones = np.ones(len(logged))
-        genes = Genes(logged, np.ones_like(logged), level, level_variance, ones, 4 * ones)
+        genes = GeneData(logged, np.ones_like(logged), level, level_variance, ones, 4 * ones)
         whole = cls(genes, given, level, Noise.guess(*given.shape), design)
 
         part = whole[_learning_genes(whole)]._reweighted(reads_per_unit)
@@ -102,14 +102,14 @@ class Mixture:
     def __getitem__(self, rows: slice | Ints) -> Self:
         return replace(self, genes=self.genes[rows], level=self.level[rows])
 
-    def map_genes(self, function: Callable[["Mixture"], Sequence[np.ndarray]]) -> list[np.ndarray]:
+    def map_genes(self, function: Callable[["CohortMixture"], Sequence[np.ndarray]]) -> list[np.ndarray]:
         """Apply a function to batches of genes, and join each of the arrays that it returns."""
         size = max(1, _BATCH_ENTRIES // self.amounts.size)
         parts = map_batches(lambda rows: function(self[rows]), len(self.level), size, "expression")
         return [np.concatenate(arrays) for arrays in zip(*parts, strict=True)]
 
     def explained(self, *, with_variable: bool = False) -> tuple[Floats, Floats, Floats]:
-        """Return the types' shares of each gene, the residuals, and the values per million that composition predicts."""
+        """Return the types' shares of each gene, the residuals, and what composition predicts, per million."""
         shares, mixed = shares_of_gene(self.level, self.amounts)
         design = self.design
         if with_variable and design.variable.any():
@@ -122,13 +122,13 @@ class Mixture:
         return max(self.design.freedom - int(self.design.variable.any()), 1)
 
     def _refitted(self) -> Self:
-        def fit(part: Mixture) -> tuple[Floats]:
+        def fit(part: CohortMixture) -> tuple[Floats]:
             return (fit_genes(part.genes, part.amounts, part.design, [], part.level).level,)
 
         return replace(self, level=self.map_genes(fit)[0])
 
     def _reweighted(self, reads_per_unit: Floats) -> Self:
-        def weigh(part: Mixture) -> tuple[Floats, Floats]:
+        def weigh(part: CohortMixture) -> tuple[Floats, Floats]:
             shares, residuals, expected = part.explained(with_variable=True)
             weights = 1 / part.noise.variance(shares, expected * reads_per_unit)
             return weights, (weights * residuals**2).sum(axis=1, dtype=float) / part._freedom
@@ -191,7 +191,7 @@ def _with_background(tissue: Tissue, logged: Floats) -> tuple[Floats, Floats, Fl
     return amounts, np.log(profiles), np.where(is_foreign, FOREIGN_SD, REFERENCE_SD) ** 2 + sampling
 
 
-def _learning_genes(mixture: Mixture) -> Ints:
+def _learning_genes(mixture: CohortMixture) -> Ints:
     """Choose genes of all levels, and those of which each type supplies most."""
     by_level = np.argsort(mixture.genes.logged.mean(axis=1, dtype=float))
     shares = shares_of_gene(mixture.level, mixture.amounts.mean(axis=0, keepdims=True))[0][:, :, 0]

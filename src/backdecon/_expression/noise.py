@@ -7,7 +7,7 @@ from scipy.special import digamma, polygamma
 
 from backdecon._core.types import Floats
 
-_MOST_FREEDOM = 50.0
+_MOST_FREEDOM = 1000.0
 _GENES_PER_BIN = 200
 _MOST_BINS = 20
 _MOST_VALUES = 100_000
@@ -30,7 +30,9 @@ class Noise(NamedTuple):
 
     def variance(self, shares: Floats, reads: Floats) -> Floats:
         """Return genes x samples, given the types' shares, genes x types x samples, and the expected reads."""
-        return ((self.tissue + self.types.astype(np.float32) @ shares**2 + self.counting / reads) * self.samples).astype(np.float32)
+        return (
+            (self.tissue + self.types.astype(np.float32) @ shares**2 + self.counting / reads) * self.samples
+        ).astype(np.float32)
 
     def refitted(self, residuals: Floats, shares: Floats, reads: Floats, freedom: int) -> "Noise":
         """Fit the parts to squared residuals, in which each gene is brought to the typical scale."""

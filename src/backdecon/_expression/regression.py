@@ -24,7 +24,7 @@ _CONVERGED = 0.05
 
 
 @dataclass(frozen=True)
-class Design:
+class Terms:
     """What is known of the samples, apart from their composition."""
 
     variable: Floats
@@ -55,7 +55,7 @@ class Design:
 
 
 @dataclass(frozen=True)
-class Genes:
+class GeneData:
     """The data and the priors of some genes, which are the first axis of each array."""
 
     logged: Floats
@@ -95,7 +95,7 @@ def shares_of_gene(level: Floats, amounts: Floats) -> tuple[Floats, Floats]:
     return parts, np.log(total)
 
 
-def fit_genes(genes: Genes, amounts: Floats, design: Design, changing: Sequence[slice], start: Floats) -> GeneFit:
+def fit_genes(genes: GeneData, amounts: Floats, design: Terms, changing: Sequence[slice], start: Floats) -> GeneFit:
     """Fit by Gauss-Newton steps from the levels `start`. Each of `changing` is the types in which a change acts."""
     n_genes, n_types = start.shape
     n_own = n_types + len(changing)
@@ -134,7 +134,7 @@ def fit_genes(genes: Genes, amounts: Floats, design: Design, changing: Sequence[
     return GeneFit(accepted[:, :n_types], accepted[:, n_types:], variance, evidence)
 
 
-def _gram(genes: Genes, amounts: Floats, design: Design, changing: Sequence[slice], mode: Floats) -> Floats:
+def _gram(genes: GeneData, amounts: Floats, design: Terms, changing: Sequence[slice], mode: Floats) -> Floats:
     """Return the weighted products of the derivatives and, last, the residual, with the free terms taken out."""
     (n_samples, n_types), columns = amounts.shape, design.columns
     n_own, variable = mode.shape[1], design.variable.astype(np.float32)
@@ -163,7 +163,7 @@ def eliminate(gram: Floats, n_kept: int, precision: Floats | float = FLAT) -> Fl
     return gram[:, :n_kept, :n_kept] - cross.mT @ (np.linalg.inv(rest) @ cross)
 
 
-def free_residuals(values: Floats, weights: Floats, design: Design) -> Floats:
+def free_residuals(values: Floats, weights: Floats, design: Terms) -> Floats:
     """Return what the covariates and subjects leave of each gene's values, genes x samples."""
     values = design.within_subjects(values, weights)
     columns = design.within_subjects(design.columns[None], weights[:, None])

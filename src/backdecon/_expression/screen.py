@@ -7,7 +7,7 @@ from scipy.special import ndtri, stdtr
 
 from backdecon._core.types import Floats
 
-from .mixture import Mixture
+from .mixture import CohortMixture
 from .regression import FLAT, eliminate, free_residuals
 
 _STRAY_SD = 0.5
@@ -28,7 +28,7 @@ class Screen(NamedTuple):
     """Standard normal if nothing changed. The columns look for a change in each type, and last in the whole tissue."""
 
     @classmethod
-    def fit(cls, mixture: Mixture) -> Self:
+    def fit(cls, mixture: CohortMixture) -> Self:
         """Regress the residuals of the fit without a change on the variable, allowing for other levels of the types."""
         genes, design = mixture.genes, mixture.design
         shares, residuals, _ = mixture.explained()
@@ -82,6 +82,6 @@ def _skewness(values: Floats) -> Floats:
 
 
 def _unskewed(z: Floats, skewness: Floats) -> Floats:
-    """Draw in the long tail that a small group and a skewed gene give a statistic, by Wilson and Hilferty's cube root."""
+    """Draw in the long tail that a small group and a skewed gene give, by Wilson and Hilferty's cube root."""
     towards = np.maximum(skewness * np.sign(z), 1e-6)
     return np.sign(z) * np.minimum(6 / towards * (np.cbrt(1 + towards * np.abs(z) / 2) - 1) + towards / 6, np.abs(z))

@@ -3,6 +3,7 @@
 from ._backward import backward
 from ._calibrate import calibrate
 from ._deconvolve import deconvolve
+from ._differential_expression import differential_expression
 from ._evaluate import evaluate
 from ._expression import expression
 from ._fit_report import fit_report
@@ -21,6 +22,7 @@ __all__ = [
     "cox",
     "deconvolve",
     "differences",
+    "differential_expression",
     "evaluate",
     "expression",
     "fit_report",

@@ -9,21 +9,14 @@ from anndata import AnnData
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._core.fractions import convert
-from backdecon._core.messages import listed, logger
-from backdecon._core.types import Floats, Ints, Labels
-from backdecon._inputs.gene_groups import find_genes, find_markers, given_groups
+from backdecon._core.messages import logger
+from backdecon._core.types import Floats, Ints
+from backdecon._expression.imputation import impute
+from backdecon._expression.published import published_expression
+from backdecon._expression.sources import gene_positions, given_fractions, read_composition
 from backdecon._inputs.inputs import Inputs, read_inputs
-from backdecon._methods import METHODS
-from backdecon._methods.bayesprism_expression import bayesprism_expression
-from backdecon._methods.bmind_expression import bmind_expression
-from backdecon._methods.choice import require
-from backdecon._methods.run import make_problem, run_method
 from backdecon._reference.reference import Reference
-from backdecon._reference.sums import pool_cells
 from backdecon._store.reading import find_result
-from backdecon._tables.checks import aligned_fractions
-from backdecon._tables.labels import read_labels
 
 MAX_VALUES = 10**9
 
@@ -31,11 +24,12 @@ MAX_VALUES = 10**9
 @documented
 def expression(
     mdata: MuData,
-    groupby: str,
+    groupby: str | None = None,
     *,
-    method: Literal["bmind", "bayesprism"] = "bmind",
+    method: Literal["bmind", "bayesprism"] | None = None,
     proportions: str | pd.DataFrame | None = None,
     genes: Sequence[str] | None = None,
+    malignant: str | Sequence[str] | None = None,
     prior: Literal["cells", "bulk"] = "cells",
     donor_key: str | None = None,
     state_key: str | None = None,
@@ -44,28 +38,32 @@ def expression(
     sc_mod: str = "sc",
     bulk_mod: str = "bulk",
 ) -> AnnData:
-    """Estimate each cell type's expression in each bulk sample.
+    """Estimate each cell type's expression in each bulk sample, to look at and to plot.
 
-    One bulk value cannot reveal the values of several types, so each method spreads a sample's deviation over the types
-    by a rule. A difference between conditions therefore shows in several types, and not only in the one that changed.
+    One bulk value cannot reveal the values of several types, so a sample's deviation is shared among the types that
+    express the gene. To test what changed, use :func:`backdecon.tl.differential_expression`, and not these values.
 
     Parameters
     ----------
     %(mdata)s
     groupby
-        The column of the cells' ``.obs`` that holds their types or clusters.
+        The column of the cells' ``.obs`` that holds their types. A stored result or a saved reference knows it.
     method
-        ``"bmind"`` fits a mixed model to each gene's logarithm, and gives standard deviations. ``"bayesprism"``
-        allocates each gene's reads to the types, and needs raw counts in the cells.
+        By default the types' levels are fitted to the cohort, starting from the reference and mixing on the linear
+        scale. ``"bmind"`` mixes logarithms, and ``"bayesprism"`` allocates reads, as those programs do.
     proportions
-        The key of a stored result, or a data frame of samples x types. By default the method estimates its own.
-        A data frame holds fractions of cells, unless its ``.attrs["fraction"]`` is ``"rna"``.
+        The key of a stored result, or a data frame of samples x types. By default the latest result for these types,
+        or the default estimator's if there is none; bMIND and BayesPrism estimate their own. A data frame holds
+        fractions of cells, unless its ``.attrs["fraction"]`` is ``"rna"``.
     genes
-        The genes to return; by default all that the cells and the bulk share. The choice does not change their values.
+        The genes to return; by default all that the reference and the bulk share. The choice changes no value.
+    malignant
+        The type whose profile differs from patient to patient. By default as in the result or the reference.
     prior
         Whether bMIND's prior comes from the cells or, as in the original's default, from the bulk alone.
+        ``"bulk"`` implies ``method="bmind"``.
     donor_key
-        The column of the cells' ``.obs`` that holds their donors, from which bMIND learns how each type varies.
+        The column of the cells' ``.obs`` that holds their donors, which show how much each type varies.
     state_key
         The column of the cells' ``.obs`` that holds finer states within the types, for BayesPrism's own fractions.
     %(sources)s
@@ -75,12 +73,13 @@ def expression(
     A new object with a row for each sample and type. `mdata` is not changed.
 
     ``.X``
-        log2(CPM + 1) within the type, whatever its fraction.
+        log2(CPM + 1) within the type, whatever its fraction. The default method gives NaN where the bulk says nothing:
+        where the type has under 5% of the sample's RNA and also supplies under a tenth of the gene.
     ``.layers["sd"]``
-        bMIND's posterior standard deviation.
+        The standard deviation of each value. BayesPrism gives none.
     ``.obs``
-        ``"sample"``, the type under the name `groupby`, the ``"fraction"`` of the sample's RNA that was attributed to
-        the type, and the bulk's own columns. Those of the same names get the suffix ``"_bulk"``.
+        ``"sample"``, the type under the name `groupby` (by default ``"cell_type"``), the ``"fraction"`` of the
+        sample's RNA that is the type's, and the bulk's own columns. Those of the same names get the suffix ``"_bulk"``.
 
     Examples
     --------
@@ -89,94 +88,83 @@ def expression(
     >>> adata = bd.tl.expression(mdata, "cell_type", genes=["CD79A", "NKG7"])
     >>> adata.shape
     (400, 2)
-    >>> adata.to_df().groupby(adata.obs["cell_type"], observed=True).mean().shape
-    (5, 2)
+    >>> adata.to_df().groupby(adata.obs["cell_type"], observed=True).mean()["CD79A"].idxmax()
+    'B'
     """
-    _check_arguments(groupby, method, prior, proportions, donor_key, state_key)
-    inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
-    reference = inputs.reference(groupby, donor_key=donor_key, state_key=state_key)
-    require(METHODS[method], reference)
-    types = reference.types
-    chosen = _chosen_genes(inputs, genes, len(types))
-
-    fractions = None if proportions is None else _given_fractions(mdata, proportions, inputs, reference, bulk_mod)
-    if method == "bayesprism":
-        problem = make_problem(METHODS[method], inputs, reference, inputs.positions(reference), 0)
-        mean, fractions = bayesprism_expression(problem, fractions, chosen)
-        layers = {}
+    method = "bmind" if method is None and prior == "bulk" else method
+    _check_arguments(groupby, method, prior, proportions, malignant, donor_key, state_key)
+    if method is None:
+        composition = read_composition(
+            mdata,
+            groupby,
+            proportions,
+            malignant=malignant,
+            donor_key=donor_key,
+            layer=layer,
+            bulk_layer=bulk_layer,
+            sc_mod=None if sc_mod == "sc" else sc_mod,
+            bulk_mod=bulk_mod,
+        )
+        inputs, reference, fractions, key = composition
+        groupby = groupby or (key and find_result(mdata, key, bulk_mod).arguments.get("groupby"))
+        chosen = _chosen_genes(inputs, reference, genes)
+        mean, sd = impute(composition.tissue(), chosen)
     else:
-        if fractions is None:
-            markers = given_groups(inputs, None, labelled=True) or find_markers(inputs, reference)
-            fractions = run_method(METHODS[method], inputs, reference, markers.genes, seed=0).fractions
-        logged, pools = np.log2(inputs.units[METHODS[method].unit].per_million(chosen) + 1), None
-        if donor_key is not None and reference.labels is not None:
-            donors = read_labels(inputs.single_cells.obs, donor_key, argument="donor_key")
-            pools = pool_cells(inputs.cells.select(chosen), Labels(reference.labels, types), donors)
-        mean, sd = bmind_expression(logged, fractions, reference.select(chosen) if prior == "cells" else None, pools)
-        np.maximum(mean, 0, out=mean)
-        layers = {"sd": sd.reshape(-1, len(chosen))}
+        inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
+        reference = inputs.reference(groupby, donor_key=donor_key, state_key=state_key)
+        chosen = _chosen_genes(inputs, reference, genes)
+        given = find_result(mdata, proportions, bulk_mod) if isinstance(proportions, str) else proportions
+        known = None if given is None else given_fractions(given, inputs, reference)
+        (mean, sd), fractions = published_expression(method, inputs, reference, known, chosen, prior, donor_key)
 
-    logger.info(f"{method}: {len(chosen):,} genes for {len(types)} types in {inputs.bulk.n_obs:,} samples")
+    logger.info(f"Estimated {len(chosen):,} genes for {len(reference.types)} types in {inputs.bulk.n_obs:,} samples")
     return AnnData(
         mean.reshape(-1, len(chosen)),
-        obs=_rows(inputs.bulk.obs, groupby, types, fractions),
-        var=pd.DataFrame(index=inputs.genes[chosen]),
-        layers=layers,
-        uns={"log1p": {"base": 2}},  # Scanpy reads this to compute fold changes.
+        obs=_rows(inputs.bulk.obs, groupby or "cell_type", reference.types, fractions),
+        var=pd.DataFrame(index=reference.genes[chosen]),
+        layers={} if sd is None else {"sd": sd.reshape(-1, len(chosen))},
+        uns={"log1p": {"base": 2}},  # Scanpy reads this to undo the logarithm.
     )
 
 
 def _check_arguments(
-    groupby: str, method: str, prior: str, proportions: object, donor_key: str | None, state_key: str | None
+    groupby: str | None,
+    method: str | None,
+    prior: str,
+    proportions: object,
+    malignant: object,
+    donor_key: str | None,
+    state_key: str | None,
 ) -> None:
-    if method not in ("bmind", "bayesprism"):
-        raise ValueError(f"`method` must be 'bmind' or 'bayesprism', found {method!r}.")
+    if method not in (None, "bmind", "bayesprism"):
+        raise ValueError(f"`method` must be left out, or be 'bmind' or 'bayesprism', found {method!r}.")
     if prior not in ("cells", "bulk"):
         raise ValueError(f"`prior` must be 'cells' or 'bulk', found {prior!r}.")
     if groupby in ("sample", "fraction"):
         raise ValueError(f"The result has a column {groupby!r} of its own. Give the column of cell types another name.")
     if method == "bayesprism" and prior == "bulk":
         raise ValueError("BayesPrism always takes its prior from the cells. Leave `prior` out, or use method='bmind'.")
-    if donor_key is not None and (method, prior) != ("bmind", "cells"):
-        raise ValueError("`donor_key` serves only method='bmind' with prior='cells'. Leave it out.")
+    if malignant is not None and method is not None:
+        raise ValueError("`malignant` serves only the default method. Leave it or `method` out.")
+    if donor_key is not None and (method == "bayesprism" or prior == "bulk"):
+        raise ValueError("`donor_key` serves only the default method, and bMIND with prior='cells'. Leave it out.")
     if state_key is not None and (method != "bayesprism" or proportions is not None):
         raise ValueError("`state_key` serves only method='bayesprism' without `proportions`. Leave it out.")
 
 
-def _chosen_genes(inputs: Inputs, genes: Sequence[str] | None, n_types: int) -> Ints:
+def _chosen_genes(inputs: Inputs, reference: Reference, genes: Sequence[str] | None) -> Ints:
     if genes is None:
-        chosen = np.arange(len(inputs.genes))
+        chosen: Ints = np.arange(len(reference.genes))
+    elif names := [genes] if isinstance(genes, str) else list(genes):
+        chosen = gene_positions(inputs, reference, names)
     else:
-        names = np.array([genes] if isinstance(genes, str) else list(genes), dtype=object)
-        if not len(names):
-            raise ValueError("`genes` is empty. Name some, or leave it out to get all shared genes.")
-        positions = find_genes(inputs, names)
-        if len(unknown := names[positions < 0]):
-            raise KeyError(f"The genes {listed(unknown)} are not in both the cells and the bulk. Leave them out.")
-        chosen = pd.unique(positions)
-    if (n_rows := inputs.bulk.n_obs * n_types) * len(chosen) > MAX_VALUES:
+        raise ValueError("`genes` is empty. Name some, or leave it out to get all shared genes.")
+    if (n_rows := inputs.bulk.n_obs * len(reference.types)) * len(chosen) > MAX_VALUES:
         raise ValueError(
-            f"{inputs.bulk.n_obs:,} samples x {n_types} types x {len(chosen):,} genes exceed the limit of "
+            f"{inputs.bulk.n_obs:,} samples x {len(reference.types)} types x {len(chosen):,} genes exceed the limit of "
             f"{MAX_VALUES:,} values. Pass at most {MAX_VALUES // n_rows:,} `genes` at a time."
         )
     return chosen
-
-
-def _given_fractions(
-    mdata: MuData, proportions: str | pd.DataFrame, inputs: Inputs, reference: Reference, bulk_mod: str
-) -> Floats:
-    """Return the weights in which the types' RNA is mixed."""
-    cell_size, types, what = reference.cell_size, reference.types, "`proportions`"
-    if isinstance(proportions, str):
-        stored = find_result(mdata, proportions, bulk_mod)
-        if "cell_size" in stored.record:
-            cell_size = pd.Series(stored.record["cell_size"], stored.types).reindex(types).to_numpy()
-        proportions, what = stored.table(), f"The result {proportions!r}"
-    fractions = aligned_fractions(proportions, inputs.bulk.obs_names, types, what).to_numpy()
-    kind = proportions.attrs.get("fraction", "cell")
-    if kind not in ("cell", "rna", "neither"):
-        raise ValueError(f"`proportions.attrs['fraction']` must be 'cell' or 'rna', found {kind!r}.")
-    return convert(fractions, "cell", "rna", cell_size) if kind == "cell" else fractions
 
 
 def _rows(samples: pd.DataFrame, groupby: str, types: list[str], fractions: Floats) -> pd.DataFrame:

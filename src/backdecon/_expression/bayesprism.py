@@ -5,11 +5,10 @@ from typing import cast
 import numpy as np
 
 from backdecon._core.types import Floats, Ints
+from backdecon._methods.bayesprism import bayesprism, profiles, state_counts, usable_genes
+from backdecon._methods.contract import Problem
 from backdecon._reference.reference import Reference
 from backdecon._solvers.scaling import shares
-
-from .bayesprism import bayesprism, profiles, state_counts, usable_genes
-from .contract import Problem
 
 
 def bayesprism_expression(problem: Problem, fractions: Floats | None, genes: Ints) -> tuple[Floats, Floats]:

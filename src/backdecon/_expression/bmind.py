@@ -5,14 +5,14 @@ deviations b ~ N(0, Σ), and Σ inverse-Wishart about V₀. The original samples
 to zero. Without that term, μ and b are Gaussian given Σ, and Σ is refined from their moments.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from backdecon._core.types import MILLION, Floats
 from backdecon._reference.reference import Pools, Reference
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
+
+from .imputation import Imputed
 
 _MEAN_PRECISION = 2.0
 _DEGREES_OF_FREEDOM = 50
@@ -22,16 +22,9 @@ _LEAST_SHRINKAGE = 0.01  # so that a type may vary in a gene that no donor's cel
 _BATCH_ENTRIES = 2**17
 
 
-class Posterior(NamedTuple):
-    """Samples x types x genes, in log2(CPM + 1) and single precision."""
-
-    mean: Floats
-    sd: Floats
-
-
 def bmind_expression(
     logged: Floats, fractions: Floats, reference: Reference | None = None, donors: Pools | None = None
-) -> Posterior:
+) -> Imputed:
     """Split log2(CPM + 1), genes x samples, among the types. The prior is from `reference`, or else from the bulk."""
     (n_samples, k), n_genes = fractions.shape, len(logged)
     mean, sd = np.empty((2, n_samples, k, n_genes), dtype=np.float32)
@@ -46,7 +39,7 @@ def bmind_expression(
         mean[:, :, genes], sd[:, :, genes] = (values.transpose(1, 2, 0) for values in posterior)
 
     map_batches(solve, n_genes, max(1, _BATCH_ENTRIES // (k * max(n_samples, k))), "bmind")
-    return Posterior(mean, sd)
+    return Imputed(mean, sd)
 
 
 def _bulk_prior(logged: Floats, fractions: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ from reference_data import expected, given
 from regression_data import pools
 from scipy import linalg
 
-from backdecon._methods import bmind_expression as bmind
+from backdecon._expression import bmind
 
 
 def test_matches_a_long_chain_of_the_original():
