@@ -1,7 +1,6 @@
 """P(type | cell), calibrated by one temperature."""
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
 from backdecon._core.types import Floats, Ints
@@ -26,6 +25,7 @@ def posterior(log_likelihood: Floats, prior: Floats, temperature: float) -> Floa
 
 def fit_temperature(log_likelihood: Floats, prior: Floats, types: Ints) -> float:
     """Return the temperature, at least 1, under which the known types are most probable."""
+    from scipy.optimize import minimize_scalar
 
     def loss(log_temperature: float) -> float:
         return -log_posterior(log_likelihood, prior, np.exp(log_temperature))[np.arange(len(types)), types].mean()

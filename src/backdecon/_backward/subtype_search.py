@@ -4,7 +4,6 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from scipy.special import logsumexp
 
 from backdecon._core.types import Floats, Ints
@@ -27,6 +26,8 @@ class Side(NamedTuple):
 
 def search_map(candidates: list[Candidate], evidence: Evidence, cells: Side, samples: Side) -> tuple[Ints, int, int]:
     """Let each candidate vote for its best one-to-one map. Return the winner, its votes and the number of voters."""
+    from scipy.optimize import linear_sum_assignment
+
     voters = [candidate for candidate in candidates if "reference" in candidate.expression.tables] or candidates
     gains = [_gains(candidate, evidence, cells, samples) for candidate in voters]
     votes = Counter(tuple(linear_sum_assignment(gain, maximize=True)[1]) for gain in gains)

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from importlib.util import find_spec
 from numbers import Integral, Real
-from typing import Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ def find_method(method: str | UserMethod) -> Method:
 
 
 def check_options(method: Method, options: Mapping[str, Any]) -> None:
-    """Refuse options that the method does not have or whose values are of another kind."""
+    """Refuse options that the method does not have or whose values it would refuse only once it runs."""
     known = dict(list(inspect.signature(method.fit).parameters.items())[1:])
     if unknown := [name for name in options if name not in known]:
         raise TypeError(
@@ -46,6 +46,11 @@ def check_options(method: Method, options: Mapping[str, Any]) -> None:
             )
         if not isinstance(value, _OPTION_TYPES.get(kind, object)):
             raise TypeError(f"The option `{name}` of {method.name!r} takes a {kind.__name__}, found {value!r}.")
+        if kind in (int, float) and not value > 0:
+            raise ValueError(f"Found {name}={value}; pass a positive number, such as {known[name].default:,}.")
+        if get_origin(kind) is Annotated:
+            check_installed(method)
+            get_args(kind)[1](value)
 
 
 def check_installed(method: Method) -> None:

@@ -42,6 +42,8 @@ class Lineup:
                 needs[name] = "as many samples as types"
         if reference is not None:  # without labels it goes without saying that methods which need them are left out
             self.left_out |= {name: f"needs {need}" for name, need in needs.items() if need}
+            for options in self.options.values():
+                reference.with_malignant(options.get("malignant"))  # refuses a name that is no type
         usable = {name: method for name, method in self.methods.items() if not needs[name]}
         for method in usable.values():
             check_installed(method)

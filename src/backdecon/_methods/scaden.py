@@ -1,5 +1,7 @@
 """Scaden: three neural networks, trained on mixtures that are simulated from the reference's cells."""
 
+from typing import Annotated, Any
+
 import numpy as np
 from scipy.sparse import csr_array
 
@@ -57,11 +59,8 @@ def scaden(
     return np.concatenate(map_batches(predict, bulk.shape[1], _SAMPLES_PER_BATCH, "Predicting"))
 
 
-def fit(problem: Problem, *, steps: int = STEPS, device: str = "cpu") -> Fit:
+def fit(problem: Problem, *, steps: int = STEPS, device: Annotated[Any, check_device] = "cpu") -> Fit:
     """Train each network for `steps` batches, on a PyTorch `device` such as ``"cuda"``."""
-    if steps < 1:
-        raise ValueError(f"Found steps={steps}; pass a positive number, such as the published {STEPS:,}.")
-    check_device(device)
     # In name order, a seed gives each gene the same first weights however the user's tables were ordered.
     genes = np.argsort(problem.genes)
     cells = problem.cells(CELLS_PER_TYPE).select(genes)

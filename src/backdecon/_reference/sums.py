@@ -14,6 +14,7 @@ from backdecon._core.threads import thread_map
 from backdecon._core.types import MILLION, Bools, Floats, Ints, Labels
 from backdecon._matrix.blocks import CellBlock
 from backdecon._matrix.cells import Cells
+from backdecon._solvers.batches import map_batches
 
 from .donors import DonorSums
 from .purified import are_purified, as_purified
@@ -23,7 +24,9 @@ FEW_CELLS = 5
 POOLED_VALUES = 2**24
 """The most pools x genes that a pass over cells on disk holds. Further pools get a pass over their own cells alone."""
 POOLED_IN_CACHE = 2**20
+"""The same for a part of the cells in memory."""
 CELLS_PER_PART = 4096
+VALUES_IN_CACHE = 2**16
 
 
 def summarise(
@@ -71,7 +74,9 @@ def summarise_halves(
 
     references = []
     for last, used in enumerate(uses):
-        reference = _describe(cells, genes, types, used, _up_to(last, moments), totals, n_detected)
+        if last:
+            moments[:, 0] += moments[:, last]
+        reference = _describe(cells, genes, types, used, moments[:, 0], totals, n_detected)
         codes = np.where(used, summing.state_pools, -1)
         pools = states and _pools(_up_to(last, state_sums), codes, totals, types.codes, states.codes)
         references.append(replace(reference, states=pools, donors=donor_sums[last].statistics() if donors else None))
@@ -188,7 +193,14 @@ def _describe(
 ) -> Reference:
     """Turn types x genes x (CPM, squared CPM, detections, counts) into statistics."""
     n_cells = np.bincount(types.codes[used], minlength=len(types.names))
-    first, second, detected, counts = (np.ascontiguousarray(moment) for moment in moments.T)
+    mean, variance, detected, counts = (np.empty((len(genes), len(n_cells))) for _ in range(4))
+
+    def describe_genes(some: slice) -> None:
+        first, second, detected[some], counts[some] = moments[:, some].T
+        mean[some] = first / n_cells
+        variance[some] = np.maximum(second - first**2 / n_cells, 0) / np.maximum(n_cells - 1, 1)
+
+    map_batches(describe_genes, len(genes), max(1, VALUES_IN_CACHE // len(n_cells)), "Describing types")
 
     def per_type(values: np.ndarray) -> np.ndarray:
         return np.bincount(types.codes[used], values[used], len(types.names))
@@ -198,8 +210,8 @@ def _describe(
         types=types.names,
         kind="cells",
         n_cells=n_cells,
-        mean=first / n_cells,
-        variance=np.maximum(second - first**2 / n_cells, 0) / np.maximum(n_cells - 1, 1),
+        mean=mean,
+        variance=variance,
         n_detected=detected,
         counts=counts,
         totals=per_type(totals),

@@ -1,7 +1,6 @@
 """Correct each type's scale, from measured samples or from cells that are a fair sample."""
 
 import numpy as np
-from scipy.optimize import least_squares, minimize
 
 from backdecon._core.fractions import normalised
 from backdecon._core.types import Floats, Ints
@@ -26,6 +25,8 @@ def from_measured(fractions: Floats, rows: Ints, membership: Floats, measured: F
 
     `membership` is types x measured types. Types that were measured together share a scale.
     """
+    from scipy.optimize import least_squares
+
     mean, is_estimated = np.nanmean(fractions, axis=0) + _FLOOR, ~np.isnan(fractions[rows, 0])
     ratios, measured = fractions[rows[is_estimated]] / mean, measured[is_estimated]
 
@@ -47,6 +48,8 @@ def from_cells(fractions: Floats, subtypes: Ints, n_cells: Floats) -> Floats:
     With the types known, only the factor P(type | subtype) depends on the scales: the mean over a subtype's samples.
     Samples of subtype -1 take no part, nor do those that the method failed on.
     """
+    from scipy.optimize import minimize
+
     is_estimated = ~np.isnan(fractions[:, 0])
     fractions, subtypes = fractions[is_estimated], subtypes[is_estimated]
     averaging = normalised((subtypes == np.arange(len(n_cells))[:, None]).astype(float))

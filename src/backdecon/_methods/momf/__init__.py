@@ -24,10 +24,6 @@ def fit(
     problem: Problem, *, solver: Literal["em", "admm"] = "em", rounds: int = ROUNDS, max_gigabytes: float = 4
 ) -> Fit:
     """Run EM until it converges, for at most `rounds`, or ADMM for exactly that many within `max_gigabytes`."""
-    if solver not in ("em", "admm"):
-        raise ValueError(f"MOMF has no solver {solver!r}. Pass 'em' or 'admm'.")
-    if rounds < 1:
-        raise ValueError(f"Found rounds={rounds}; pass a positive number, such as the published {ROUNDS:,}.")
     reference = cast("Reference", problem.reference)
     if solver == "admm":
         return _fit_admm(problem, reference, rounds, max_gigabytes)
