@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import Bools, Floats, Ints
 
 from .marker_panel import MarkerPanel, log_residuals
 
@@ -12,8 +12,6 @@ N_FOLDS = 2
 """Each gene is held out once, and a method runs three times in all. More folds would cost more than they tell."""
 N_GROUPS = 10
 """Genes, and then samples, are left out in so many groups to find the uncertainty of an error."""
-TRACKING_SAMPLES = 3
-"""The fewest samples whose differences are scored."""
 LEAST_ERROR = 0.005
 """Added to each error, in natural logarithms, so that no model gains from getting a silent type exactly right."""
 
@@ -30,12 +28,11 @@ class MarkerTest(NamedTuple):
     """What one read amounts to in each sample."""
 
 
-def deal_folds(signature: Floats, panel: MarkerPanel, markers: Ints, folds: Ints) -> Ints:
+def deal_folds(signature: Floats, is_scored: Bools, is_marker: Bools, folds: Ints) -> Ints:
     """Give a fold to each gene that has -1 in `folds`, so that every type keeps half of its good markers in each."""
     ordered = np.sort(signature, axis=1)
     contrast = ordered[:, -1] / (ordered[:, -2] + ordered[:, -1].mean() / 10)
-    genes = np.arange(len(signature))
-    order = np.lexsort((-contrast, ~np.isin(genes, panel.genes), ~np.isin(genes, markers), signature.argmax(axis=1)))
+    order = np.lexsort((-contrast, ~is_scored, ~is_marker, signature.argmax(axis=1)))
     order, folds = order[folds[order] < 0], folds.copy()
     folds[order] = np.arange(len(order)) % N_FOLDS
     return folds
@@ -59,9 +56,9 @@ def prediction_errors(test: MarkerTest, fractions: Floats) -> Floats:
     for own in np.split(np.arange(len(panel.types)), np.flatnonzero(np.diff(panel.types)) + 1):
         weights = _leaving_out(len(own))
         levels.append(weights @ misfit[own])
-        # A wrong fraction moves all of a type's markers. Drawing them in to the quartiles keeps a few from doing so.
-        ordered, quarter = np.sort(changes[own], axis=0), len(own) // 3
-        drifts.append(weights @ np.clip(changes[own], ordered[quarter], ordered[-1 - quarter]))
+        # A wrong fraction moves all of a type's markers. Drawing them in to the middle third keeps a few from doing so.
+        ordered, third = np.sort(changes[own], axis=0), len(own) // 3
+        drifts.append(weights @ np.clip(changes[own], ordered[third], ordered[-1 - third]))
     level, drift = np.mean(levels, axis=0), np.array(drifts) - np.mean(drifts, axis=0)
 
     samples = _leaving_out(n_samples).T
@@ -84,14 +81,14 @@ def translation(profiles: Floats, types: list[str], other_profiles: Floats, othe
 
     A name that both have is one type, unless it is only a cluster's number. Any other becomes its closest mixture.
     """
-    from scipy.optimize import nnls
-
     scale = np.maximum(profiles.max(axis=1), other_profiles.max(axis=1))[:, None]
     shares = np.zeros((len(types), len(other_types)))
     for k, name in enumerate(types):
         if name in other_types and not name.isdigit():
             shares[k, other_types.index(name)] = 1
         elif len(scale):
+            from scipy.optimize import nnls
+
             shares[k] = nnls(other_profiles / scale, (profiles / scale)[:, k])[0]
     shares[~shares.any(axis=1)] = 1
     return shares / shares.sum(axis=1, keepdims=True)

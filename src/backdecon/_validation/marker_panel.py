@@ -6,8 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from backdecon._core.types import MILLION, Bools, Floats, Ints
+from backdecon._inputs.inputs import Inputs
+from backdecon._matrix.bulk import Bulk
+from backdecon._reference.reference import Reference
 
 MARKERS_PER_TYPE = 50
+MOST_SAMPLES = 500
 STANDARD_ERRORS = 2
 """How far below its estimate a fold change is taken, so that a few stray counts make no marker."""
 SMALLEST_READ = 0.1
@@ -18,13 +22,21 @@ class MarkerPanel(NamedTuple):
     """Markers by type, each type's best first."""
 
     genes: Ints
-    """Positions among the reference's genes."""
+    """Positions among the shared genes."""
     types: Ints
     """The type that each gene speaks for."""
     profiles: Floats
     """Genes x types, positive throughout."""
     margins: Floats
     """A lower bound on each gene's log fold change over the next type. NaN for the genes of a type without markers."""
+
+
+def reference_panel(inputs: Inputs, reference: Reference, *, unknown: bool) -> MarkerPanel:
+    """Choose a reference's markers among the genes that the bulk expresses."""
+    genes, unmarked = inputs.positions(reference), [reference.types.index(name) for name in reference.malignant]
+    error = None if reference.kind == "signature" else reference.variance / reference.n_cells
+    panel = marker_panel(reference.mean, error, inputs.units["tpm"].expressed[genes], unmarked=unmarked, unknown=unknown)
+    return panel._replace(genes=genes[panel.genes])
 
 
 def marker_panel(
@@ -70,9 +82,15 @@ def marker_panel(
     return MarkerPanel(candidates[genes], np.repeat(types, [len(chosen[k]) for k in types]), profiles, margins[genes])
 
 
-def one_read(bulk: Floats, depth: Floats | None) -> Floats:
-    """Return what one read amounts to in each sample of a bulk per million, genes x samples."""
-    return np.full(bulk.shape[1], SMALLEST_READ) if depth is None else np.maximum(MILLION / depth, SMALLEST_READ)
+def judged_samples(bulk: Bulk) -> Ints:
+    """Choose a bounded number of samples, evenly over their depths."""
+    return np.sort(np.argsort(bulk.totals, kind="stable")[:: -(-len(bulk.totals) // MOST_SAMPLES)])
+
+
+def read_markers(bulk: Bulk, panel: MarkerPanel, samples: Ints) -> tuple[Floats, Floats]:
+    """Return the panel's genes x these samples, and what one read amounts to in each sample, both per million."""
+    read = np.zeros(len(samples)) if bulk.depth is None else MILLION / bulk.depth[samples]
+    return bulk.per_million(panel.genes, samples), np.maximum(read, SMALLEST_READ)
 
 
 def log_residuals(bulk: Floats, predicted: Floats, read: Floats) -> Floats:

@@ -1,20 +1,28 @@
 """Whether a type's differences between samples can be believed, judged by whether its markers tell one story."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from backdecon._core.types import Floats, Ints
+from backdecon._core.fractions import convert
+from backdecon._core.types import Floats
+from backdecon._inputs.inputs import Inputs
+from backdecon._reference.reference import Reference
+from backdecon._store.results import Result
 
-from .marker_panel import MarkerPanel, log_residuals
+from .marker_panel import MarkerPanel, judged_samples, log_residuals, read_markers, reference_panel
+
+Reliability: TypeAlias = Mapping[str, np.ndarray]
+"""Each type's ``support``, ``n_markers`` and ``reason``, as they are stored."""
 
 RELIABLE = 0.8
 """The least support of a reliable type. Its square is about the share of the differences that is not noise."""
-MOST_SAMPLES = 500
 CHANCE = 0.1
 """In a small cohort, noise alone spreads the samples more than its due. It is allowed what it reaches this often."""
+MOST_NAMED = 12
 FEW_MARKERS = 5
 RARE = 0.02
 CONFUSED = -0.6
@@ -23,40 +31,68 @@ STEADY = 0.1
 """The coefficient of variation below which a type hardly differs between samples."""
 
 
-class _MarkerFit(NamedTuple):
-    """What the markers alone say of the samples' differences."""
-
-    fractions: Floats
-    """Types x samples."""
-    noise: Floats
-    """Types x types: the covariance of their errors, from how far the markers contradict each other."""
-
-
-def representative_samples(fractions: Floats) -> Ints:
-    """Choose a bounded number of the samples that have a result, whatever their order."""
-    complete = np.flatnonzero(np.isfinite(fractions).all(axis=1))
-    if len(complete) <= MOST_SAMPLES:
-        return complete
-    return np.sort(complete[np.argsort(fractions[complete, 0])[:: -(-len(complete) // MOST_SAMPLES)]])
+def judge_result(inputs: Inputs, reference: Reference | None, result: Result) -> Reliability:
+    """Judge a result of any method by its reference's markers."""
+    if reference is None or result.types[: len(reference.types)] != reference.types:
+        return not_judged(result.types, "its components are not those of a reference")
+    bulk = inputs.units["tpm"]
+    panel = reference_panel(inputs, reference, unknown=len(result.types) > len(reference.types))
+    samples = judged_samples(bulk)
+    return judge_types(panel, *read_markers(bulk, panel, samples), rna_shares(result)[samples], result.types)
 
 
-def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats, types: list[str]) -> pd.DataFrame:
-    """Judge RNA fractions, samples x types, by the bulk's values of the panel's genes. Returns a row per type."""
-    n_markers = np.bincount(panel.types[panel.margins > np.log(2)], minlength=len(types))
-    table = pd.DataFrame({"reliable": False, "support": np.nan, "n_markers": n_markers, "reason": ""}, types)
+def rna_shares(result: Result) -> Floats:
+    """Return the weights in which a result mixes the types' profiles."""
+    if result.fraction != "cell" or result.cell_size is None:
+        return result.fractions
+    return convert(result.fractions, "cell", "rna", result.cell_size)
+
+
+def not_judged(types: list[str], why: str) -> Reliability:
+    """Say why nothing can be said."""
+    n = len(types)
+    return {"support": np.full(n, np.nan), "n_markers": np.zeros(n, int), "reason": np.full(n, f"not judged: {why}", object)}
+
+
+def as_table(reliability: Reliability, types: list[str]) -> pd.DataFrame:
+    """Lay the verdicts out with a row per type."""
+    columns = {name: np.array(reliability[name]) for name in ("support", "n_markers", "reason")}
+    return pd.DataFrame({"reliable": columns["support"] >= RELIABLE, **columns}, pd.Index(types, name="type"))
+
+
+def unreliable_types(reliability: Reliability, types: list[str]) -> str:
+    """Name the types that were judged and failed, with the reasons; empty if there are none."""
+    named = [f"{types[k]} ({reliability['reason'][k]})" for k in np.flatnonzero(reliability["support"] < RELIABLE)]
+    if not named:
+        return ""
+    rest = f" and {len(named) - MOST_NAMED} more (see `bd.get.reliability`)" if len(named) > MOST_NAMED else ""
+    return f"Do not rely on the differences between samples in {', '.join(named[:MOST_NAMED])}{rest}."
+
+
+def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats, types: list[str]) -> Reliability:
+    """Judge RNA fractions, samples x types, by the bulk's values of the panel's genes.
+
+    A type's support is the correlation to expect between its fractions and the truth, if noise is all that errs: that
+    of the fractions with a plain fit of the markers, times that of this fit with what it would be without noise.
+    """
+    answered = np.isfinite(fractions).all(axis=1)
+    bulk, read, fractions = bulk[:, answered], read[answered], fractions[answered]
     if len(fractions) < 2:
-        return table.assign(reason="one sample has no differences to judge")
+        return not_judged(types, "one sample has no differences")
+    if len(panel.genes) < 2 * len(types):
+        return not_judged(types, "too few genes")
 
-    fit = _fit_markers(panel, bulk, read, fractions)
-    freedom, variance = len(fractions) - 1, fit.fractions.var(axis=1, ddof=1)
-    noise = np.diag(fit.noise) * chdtri(freedom, CHANCE) / freedom
+    changes, covariance = _fit_markers(panel, bulk, read, fractions)
+    freedom, variance = len(fractions) - 1, changes.var(axis=0, ddof=1)
+    noise = np.diag(covariance) * chdtri(freedom, CHANCE) / freedom
     consistency = np.sqrt(np.clip(1 - noise / (variance + 1e-18), 0, 1))
-    reported, from_markers = fractions - fractions.mean(axis=0), fit.fractions.T - fit.fractions.mean(axis=1)
-    norms = np.linalg.norm(reported, axis=0) * np.linalg.norm(from_markers, axis=0)
-    support = consistency * np.clip((reported * from_markers).sum(axis=0) / (norms + 1e-12), 0, 1)
+    reported = fractions - fractions.mean(axis=0)
+    norms = np.linalg.norm(reported, axis=0) * np.linalg.norm(changes, axis=0)
+    support = consistency * np.clip((reported * changes).sum(axis=0) / (norms + 1e-12), 0, 1)
 
-    deviation = np.sqrt(np.diag(fit.noise)) + 1e-12
-    confusion = fit.noise / np.outer(deviation, deviation)
+    n_markers = np.bincount(panel.types[panel.margins > np.log(2)], minlength=len(types))
+    deviation = np.sqrt(np.diag(covariance)) + 1e-12
+    confusion = covariance / np.outer(deviation, deviation)
     mean, has_markers = fractions.mean(axis=0), ~np.isin(range(len(types)), panel.types[np.isnan(panel.margins)])
 
     def reason(k: int) -> str:
@@ -75,13 +111,14 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
             return "hardly differs between samples"
         return "its markers disagree" if has_markers[k] else "the other types' markers disagree"
 
-    return table.assign(reliable=support >= RELIABLE, support=support, reason=[reason(k) for k in range(len(types))])
+    return {"support": support, "n_markers": n_markers, "reason": np.array(list(map(reason, range(len(types)))), object)}
 
 
-def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats) -> _MarkerFit:
+def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats) -> tuple[Floats, Floats]:
     """Regress each gene's ratio to its own mean, from which the platform's factor cancels, on the types' shares in it.
 
-    The noise is the sandwich estimate: what fits on random halves of the genes would show, without drawing any.
+    Returns the fractions less their means, samples x types, and the covariance of their errors. That is the sandwich
+    estimate: what fits on random halves of the genes would show, without drawing any.
     """
     mean, predicted = fractions.mean(axis=0), panel.profiles @ fractions.T
     residuals = log_residuals(bulk, predicted, read)
@@ -100,4 +137,4 @@ def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floa
     # Fractions sum to one, so a rise of all types together is no change.
     to_fractions = np.eye(len(mean)) - mean[:, None]
     influence = to_fractions @ solution
-    return _MarkerFit(mean[:, None] + to_fractions @ amounts, (influence * squares) @ influence.T)
+    return (to_fractions @ amounts).T, (influence * squares) @ influence.T

@@ -1,0 +1,97 @@
+"""Results that were made elsewhere, scored beside the models of a cross-validation."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from mudata import MuData
+
+from backdecon._core.fractions import Fraction, convert
+from backdecon._core.types import EXTERNAL, UNKNOWN
+from backdecon._genes.matching import match_genes
+from backdecon._inputs.gene_groups import find_genes
+from backdecon._inputs.inputs import Inputs
+from backdecon._inputs.reopen import changed_since, reopen_inputs
+from backdecon._store.reading import recorded_rows
+from backdecon._tables.checks import aligned_fractions, checked_signature
+from backdecon._tables.labels import as_text
+
+from .cross_validation import MatchedReference, seat_juries
+from .held_out import MarkerTest
+from .judges import Judge, Jury, in_columns
+from .marker_panel import MarkerPanel, read_markers
+from .ranking import CrossValidation, ScoredModel
+
+
+def without_models(name: str, matched: MatchedReference) -> CrossValidation:
+    """Start a comparison that has only the baselines."""
+    jury = seat_juries({name: matched}, unknown=False)[0][name]
+    baselines = jury.baselines(matched.reference, matched.inputs.bulk.n_obs, "cell")
+    return CrossValidation(models=baselines, references=[jury.own.markers], samples=jury.own.samples)
+
+
+def reopen_bulk(mdata: MuData, key: str, ranked: CrossValidation, bulk_mod: str) -> Inputs:
+    """Read the bulk again, unless its samples are no longer those that were scored."""
+    inputs = reopen_inputs(mdata, key, ranked.record, None, bulk_mod, bulk_only=True)
+    if inputs.bulk.n_obs != len(ranked.record["samples"]):
+        raise changed_since(key, ranked.record, "The samples")
+    return inputs
+
+
+def with_outside_results(
+    mdata: MuData,
+    inputs: Inputs,
+    ranked: CrossValidation,
+    tables: Mapping[str, pd.DataFrame],
+    *,
+    fraction: Fraction | None,
+    signature: pd.DataFrame | None,
+) -> CrossValidation:
+    """Add tables of fractions, which have the types of one of the references or those of their own signature."""
+    # The comparison keeps its samples in the order that they had then.
+    rows = np.argsort(recorded_rows(inputs.bulk, ranked.record))
+    judges = []
+    for own in ranked.references:
+        panel = MarkerPanel(find_genes(inputs, own.genes), own.owners, own.profiles, own.margins)
+        bulk, read = read_markers(inputs.units["tpm"], panel, rows[ranked.samples])
+        judges.append(Judge(own, MarkerTest(panel, np.zeros(len(bulk), int), bulk, read), ranked.samples))
+    if signature is not None:
+        signature = _named_as_in_bulk(mdata, inputs, checked_signature(signature).rename(columns=as_text))
+
+    models = [own for own in ranked.models if own.model not in tables]
+    for name, table in tables.items():
+        what, samples = f"The result {name!r}", inputs.bulk.obs_names[rows]
+        given = set(aligned_fractions(table, samples, None, what).columns)
+        judge = min(judges, key=lambda judge: len(given ^ set(judge.markers.types)))
+        markers = judge.markers
+        own = pd.DataFrame(markers.profiles, markers.genes, markers.types) if signature is None else signature
+        types = [column for column in own.columns if column != UNKNOWN or column in given]
+        fractions = shares = aligned_fractions(table, samples, types, what).to_numpy()
+        kind = fraction or table.attrs.get("fraction", "cell")
+        if kind == "cell" and markers.cell_size is not None:
+            # A type that the reference lacks is taken to be of average size.
+            sizes = pd.Series(markers.cell_size, markers.types[: len(markers.cell_size)])
+            shares = convert(fractions, "cell", "rna", sizes.reindex(types).fillna(sizes.mean()).to_numpy())
+        jury = Jury(judges, judge, list(own.columns), own)
+        models.append(
+            ScoredModel(
+                model=name,
+                method=EXTERNAL,
+                reference=markers.name if signature is None else "",
+                types=types,
+                fractions=fractions,
+                fraction=kind,
+                errors=jury.errors(in_columns(shares, types, jury.types)),
+                held_out=False,
+                reliability=judge.reliability(shares, types),
+            )
+        )
+    return replace(ranked, models=models)
+
+
+def _named_as_in_bulk(mdata: MuData, inputs: Inputs, signature: pd.DataFrame) -> pd.DataFrame:
+    match = match_genes(mdata, pd.DataFrame(index=signature.index.astype(str)), inputs.bulk.var)
+    is_shared = match.bulk_columns >= 0
+    summed = signature.groupby(match.reference_columns).sum()
+    return summed.loc[match.bulk_columns[is_shared]].set_axis(inputs.bulk.var_names[is_shared])
