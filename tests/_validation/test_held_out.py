@@ -11,7 +11,7 @@ def examined(seed=0, n_samples=20, platform=0.0, noise=0.1):
     signature, rng = tissue.signature.to_numpy(), tissue.rng
     truth = rng.dirichlet(np.full(4, 3), n_samples)
     panel = marker_panel(signature, None, np.ones(600, bool))
-    folds = deal_folds(signature, panel, panel.genes, np.full(600, -1))
+    folds = deal_folds(signature, np.isin(range(600), panel.genes), np.zeros(600, bool), np.full(600, -1))
     bulk = panel.profiles @ truth.T * rng.lognormal(0, noise, (len(panel.genes), n_samples))
     bulk *= rng.lognormal(0, platform, (len(bulk), 1))
     return MarkerTest(panel, folds[panel.genes], bulk, np.full(n_samples, 0.1)), truth

@@ -7,7 +7,7 @@ import pandas as pd
 
 from backdecon._core.fractions import Fraction, convert
 from backdecon._core.messages import listed
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import EXTERNAL, Floats, Ints
 from backdecon._inputs.gene_groups import find_genes
 from backdecon._inputs.inputs import Inputs
 from backdecon._store.results import Result
@@ -16,8 +16,6 @@ from backdecon._tables.labels import as_text
 
 from .binned import BinnedCells
 from .comparison import Candidate, ExpressionModel
-
-EXTERNAL = "external"
 
 
 def external_candidates(

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._core.types import ENSEMBLE, GeneGroups, Ints, Labels
+from backdecon._core.types import GeneGroups, Ints, Labels
 from backdecon._inputs.cell_labels import read_donors
 from backdecon._inputs.gene_groups import find_genes, given_groups
 from backdecon._inputs.inputs import Inputs
@@ -21,16 +21,6 @@ from .comparison import Comparison
 from .linking import read_link
 from .ranks import count_at_or_below
 from .storage import order_of
-
-
-def model_fractions(comparison: Comparison, model: str, bulk: AnnData) -> pd.DataFrame:
-    """Return a model's fractions for the samples that the bulk has now."""
-    candidate = comparison.ensemble() if model == ENSEMBLE else comparison.candidate(model)
-    if (rows := _sample_rows(comparison, bulk)).min(initial=0) < 0:
-        raise KeyError("The bulk has samples that the comparison has not seen. Run `bd.tl.backward` again.")
-    fractions = pd.DataFrame(candidate.fractions[rows], bulk.obs_names.copy(), candidate.expression.types)
-    fractions.attrs = {"fraction": candidate.fraction}
-    return fractions
 
 
 def reopen_cells(
@@ -69,7 +59,7 @@ def rebin(
 ) -> BinnedCells:
     """Bin the cells again, and make sure that they and the bulk are what the comparison scored."""
     split = comparison.split
-    if np.array_equal(_sample_rows(comparison, inputs.bulk), np.arange(len(comparison.samples))):
+    if np.array_equal(sample_rows(comparison, inputs.bulk), np.arange(len(comparison.samples))):
         cells = inputs.cells.select(markers.genes)
         binned = bin_cells(inputs, markers, cells, split.types or split.subtypes, zeros or comparison.zeros)
         if binned.fingerprint == comparison.fingerprint:
@@ -84,7 +74,7 @@ def marker_ranks(inputs: Inputs, markers: GeneGroups, rows: Ints) -> pd.DataFram
     return pd.DataFrame(count_at_or_below(shares, shares) / len(rows), inputs.genes[markers.genes], rows)
 
 
-def _sample_rows(comparison: Comparison, bulk: AnnData) -> Ints:
+def sample_rows(comparison: Comparison, bulk: AnnData) -> Ints:
     """Follow the rows. Where they carry no mark, as in format 1, follow the names."""
     if "samples" in comparison.record and ROWS in bulk.obsm:
         return recorded_rows(bulk, comparison.record)

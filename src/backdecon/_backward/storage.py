@@ -12,6 +12,7 @@ from backdecon._core.messages import listed
 from backdecon._core.types import BASELINE, Labels
 from backdecon._store.migrations import upgraded_record
 from backdecon._store.slots import FORMAT_VERSION, checked_version, ledger
+from backdecon._validation.ranking import is_cross_validation
 
 from .comparison import Candidate, Comparison, ExpressionModel, Ranking, Split
 
@@ -24,19 +25,30 @@ def comparison_keys(mdata: MuData) -> list[str]:
     return sorted((key for key in records if key in mdata.uns and key[0] != "_"), key=lambda key: records[key]["run"])
 
 
-def comparison_key(mdata: MuData, key: str | None) -> str:
+def ranking_key(mdata: MuData, key: str | None) -> str:
     """Check the key of a comparison. Without one, return that of the latest, which need not be the latest result."""
     keys = comparison_keys(mdata)
     if not keys:
-        raise KeyError("No comparison is stored. Run `bd.tl.backward` first.")
+        raise KeyError("No comparison is stored. Run `bd.tl.cross_validate` or `bd.tl.backward` first.")
     if key is not None and key not in keys:
         raise KeyError(f"No comparison is stored under {key!r}. The keys are {listed(keys, 20)}.")
     return keys[-1] if key is None else key
 
 
-def find_comparison(mdata: MuData, key: str | None) -> Mapping[str, Any]:
-    """Return a comparison as it is stored; without a key, the latest."""
-    return checked_version(mdata.uns[comparison_key(mdata, key)])
+def comparison_key(mdata: MuData, key: str | None) -> str:
+    """Check the key of a comparison that has models of the cells. Without one, return that of the latest."""
+    keys = [own for own in comparison_keys(mdata) if not is_cross_validation(mdata.uns[own])]
+    key = ranking_key(mdata, keys[-1] if key is None and keys else key)
+    if key not in keys:
+        raise KeyError(
+            f"{key!r} is a cross-validation, which has no models of the cells. Run `bd.tl.backward` for this."
+        )
+    return key
+
+
+def find_comparison(mdata: MuData, key: str | None, *, either: bool = False) -> Mapping[str, Any]:
+    """Return a comparison as it is stored; without a key, the latest. With `either` it may be a cross-validation."""
+    return checked_version(mdata.uns[(ranking_key if either else comparison_key)(mdata, key)])
 
 
 def read_comparison(mdata: MuData, key: str | None) -> Comparison:

@@ -57,4 +57,5 @@ def _no_verdict(comparison: Comparison) -> list[str]:
         reason = "With a single subtype none can: ranking needs subtypes that differ in composition."
     else:
         reason = "The subtypes may differ less than the methods err, or the cells may not be a fair sample of them."
-    return ["These data cannot rank the methods: none beats one composition for all samples.", reason]
+    advice = "`bd.tl.cross_validate` ranks the methods from the bulk's own genes, and needs no subtypes."
+    return ["These data cannot rank the methods: none beats one composition for all samples.", reason, advice]

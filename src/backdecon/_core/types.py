@@ -16,6 +16,8 @@ MILLION = 1e6
 BASELINE = "baseline"
 """The method of a model that ignores the bulk."""
 ENSEMBLE = "ensemble"
+EXTERNAL = "external"
+"""The method of a result that was made elsewhere."""
 
 
 class Labels(NamedTuple):

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 Methods = Sequence[str | UserMethod] | Mapping[str, str | UserMethod] | Literal["paper"] | None
 
-RESERVED = ("equal", "pooled", "no types", BASELINE, ENSEMBLE)
+RESERVED = ("equal", "pooled", "as in the reference", "no types", BASELINE, ENSEMBLE)
 
 
 @dataclass
@@ -84,7 +84,7 @@ def check_model_names(names: Sequence[str]) -> None:
     """Refuse names that would not tell the models apart."""
     if not names or len(set(names)) < len(names) or any(not name or name in RESERVED for name in names):
         raise ValueError(
-            f"The models need distinct names other than {listed(RESERVED)}; found {listed(names, 20)}. "
+            f"The models need distinct names other than {listed(RESERVED, 10)}; found {listed(names, 20)}. "
             "Name them by passing a dict."
         )
 

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.reopen import model_fractions
-from backdecon._backward.storage import comparison_key, read_comparison
+from backdecon._backward.models import model_fractions
+from backdecon._backward.storage import ranking_key
 from backdecon._core.types import Bools
 from backdecon._store.reading import find_result
 from backdecon._store.slots import modality
@@ -50,8 +50,8 @@ def read_cases(
         stored = find_result(mdata, key, bulk_mod)
         key, fractions = stored.key, stored.table()
     else:
-        key = comparison_key(mdata, key)
-        fractions = model_fractions(read_comparison(mdata, key), model, bulk)
+        key = ranking_key(mdata, key)
+        fractions = model_fractions(mdata, key, model, bulk)
     is_complete = complete_rows(bulk.obs, columns, fractions)
     source = {"columns": list(columns), "key": key, "model": model, "bulk_mod": bulk_mod}
     return CompleteCases(fractions[is_complete], bulk.obs.loc[is_complete, list(columns)], is_complete, source)

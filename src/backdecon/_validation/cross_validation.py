@@ -82,7 +82,7 @@ def cross_validate(
         )
         return scored, result
 
-    jobs, left_out = {}, {}
+    jobs, left_out = {}, dict[str, str]()
     for name, (inputs, reference, _) in references.items():
         suffix = f" ({name})" if len(references) > 1 else ""
         own = replace(lineup, left_out={})

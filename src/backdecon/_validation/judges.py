@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backdecon._core.fractions import Fraction, convert
-from backdecon._core.types import BASELINE, UNKNOWN, Floats, Ints
+from backdecon._core.types import BASELINE, Floats, Ints
 from backdecon._inputs.inputs import Inputs
 from backdecon._reference.reference import Reference
 
@@ -15,6 +15,8 @@ from .held_out import N_FOLDS, MarkerTest, prediction_errors, translation
 from .marker_panel import MarkerPanel, read_markers
 from .ranking import EQUAL, OWN_CELLS, ReferenceMarkers, ScoredModel
 from .reliability import Reliability, judge_types, not_judged
+
+UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class Judge:
     samples: Ints
 
     @classmethod
-    def of(cls, name: str, inputs: Inputs, reference: Reference, panel: MarkerPanel, folds: Ints, samples: Ints) -> Self:
+    def of(
+        cls, name: str, inputs: Inputs, reference: Reference, panel: MarkerPanel, folds: Ints, samples: Ints
+    ) -> Self:
         """Set a reference up to judge. `folds` is that of each shared gene."""
         types = [*reference.types, UNKNOWN][: panel.profiles.shape[1]]
         markers = ReferenceMarkers(
@@ -38,15 +42,19 @@ class Judge:
             profiles=panel.profiles,
             margins=panel.margins,
         )
-        return cls(markers, MarkerTest(panel, folds[panel.genes], *read_markers(inputs.units["tpm"], panel, samples)), samples)
+        return cls(
+            markers, MarkerTest(panel, folds[panel.genes], *read_markers(inputs.units["tpm"], panel, samples)), samples
+        )
 
     def translate(self, types: list[str], signature: pd.DataFrame) -> Floats:
         """Express another reference's types in this one's. Its signature has the genes as the bulk names them."""
         markers = self.markers
-        own = signature[~signature.index.duplicated()].reindex(markers.genes, columns=types).dropna(how="all")
-        profiles = markers.profiles[np.isin(markers.genes, own.index)]
-        own = own.fillna(0) * (profiles.mean() / own.mean(axis=None)) if len(own) else own
-        return translation(own.to_numpy(float), types, profiles, markers.types)
+        rows = signature[~signature.index.duplicated()]
+        is_shared = pd.Index(markers.genes).isin(rows.index)
+        own = rows.loc[markers.genes[is_shared]].reindex(columns=types, fill_value=0).to_numpy(float)
+        profiles = markers.profiles[is_shared]
+        own = own * profiles.sum() / (own.sum() or 1)
+        return translation(own, types, profiles, markers.types)
 
     def errors(self, shares: Floats) -> Floats:
         """Score RNA fractions, folds x all samples x this reference's types. No answer counts as equal fractions."""
@@ -68,7 +76,12 @@ class Jury:
     def __init__(self, judges: list[Judge], own: Judge, types: list[str], signature: pd.DataFrame) -> None:
         self.own, self.types = own, types
         self.judges = [
-            (judge, np.eye(len(types)) if judge is own and types == own.markers.types else judge.translate(types, signature))
+            (
+                judge,
+                np.eye(len(types))
+                if judge is own and types == own.markers.types
+                else judge.translate(types, signature),
+            )
             for judge in judges
         ]
 
@@ -79,7 +92,8 @@ class Jury:
 
     def baselines(self, reference: Reference, n_samples: int, fraction: Fraction) -> list[ScoredModel]:
         """Score what ignores the bulk: equal fractions, and those of the reference's own cells."""
-        compositions, size = {EQUAL: np.ones(len(reference.types))}, reference.cell_size
+        compositions: dict[str, np.ndarray] = {EQUAL: np.ones(len(reference.types))}
+        size = reference.cell_size
         if reference.kind in ("cells", "pool") and np.ptp(reference.n_cells):
             compositions[OWN_CELLS] = reference.n_cells
         models = []

@@ -35,7 +35,9 @@ def reference_panel(inputs: Inputs, reference: Reference, *, unknown: bool) -> M
     """Choose a reference's markers among the genes that the bulk expresses."""
     genes, unmarked = inputs.positions(reference), [reference.types.index(name) for name in reference.malignant]
     error = None if reference.kind == "signature" else reference.variance / reference.n_cells
-    panel = marker_panel(reference.mean, error, inputs.units["tpm"].expressed[genes], unmarked=unmarked, unknown=unknown)
+    panel = marker_panel(
+        reference.mean, error, inputs.units["tpm"].expressed[genes], unmarked=unmarked, unknown=unknown
+    )
     return panel._replace(genes=genes[panel.genes])
 
 

@@ -2,55 +2,62 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from mudata import MuData
 
 from backdecon._core.fractions import Fraction, convert
-from backdecon._core.types import EXTERNAL, UNKNOWN
+from backdecon._core.types import EXTERNAL, Ints
 from backdecon._genes.matching import match_genes
-from backdecon._inputs.gene_groups import find_genes
-from backdecon._inputs.inputs import Inputs
+from backdecon._inputs.gene_groups import Markers, find_genes, given_groups
+from backdecon._inputs.inputs import Inputs, read_bulk_inputs
 from backdecon._inputs.reopen import changed_since, reopen_inputs
 from backdecon._store.reading import recorded_rows
+from backdecon._store.record import arguments_of
 from backdecon._tables.checks import aligned_fractions, checked_signature
 from backdecon._tables.labels import as_text
 
 from .cross_validation import MatchedReference, seat_juries
 from .held_out import MarkerTest
-from .judges import Judge, Jury, in_columns
+from .judges import UNKNOWN, Judge, Jury, in_columns
 from .marker_panel import MarkerPanel, read_markers
 from .ranking import CrossValidation, ScoredModel
 
 
-def without_models(name: str, matched: MatchedReference) -> CrossValidation:
+def without_models(
+    name: str, inputs: Inputs, groupby: str | None, markers: Markers | None, record: Mapping[str, Any]
+) -> CrossValidation:
     """Start a comparison that has only the baselines."""
-    jury = seat_juries({name: matched}, unknown=False)[0][name]
-    baselines = jury.baselines(matched.reference, matched.inputs.bulk.n_obs, "cell")
-    return CrossValidation(models=baselines, references=[jury.own.markers], samples=jury.own.samples)
+    groups = None if markers is None else given_groups(inputs, markers, labelled=True)
+    reference = inputs.reference(groupby, None if groups is None else groups.genes)
+    jury = seat_juries({name: MatchedReference(inputs, reference, np.empty(0, int))}, unknown=False)[0][name]
+    baselines = jury.baselines(reference, inputs.bulk.n_obs, "cell")
+    return CrossValidation(models=baselines, references=[jury.own.markers], samples=jury.own.samples, record=record)
 
 
-def reopen_bulk(mdata: MuData, key: str, ranked: CrossValidation, bulk_mod: str) -> Inputs:
-    """Read the bulk again, unless its samples are no longer those that were scored."""
-    inputs = reopen_inputs(mdata, key, ranked.record, None, bulk_mod, bulk_only=True)
-    if inputs.bulk.n_obs != len(ranked.record["samples"]):
+def reopen_bulk(mdata: MuData, key: str, ranked: CrossValidation, bulk_mod: str) -> Ints:
+    """Return the present row of each sample of a comparison, unless the bulk is no longer the one that was scored."""
+    bulk = reopen_inputs(mdata, key, ranked.record, None, bulk_mod, bulk_only=True).bulk
+    if bulk.n_obs != len(ranked.record["samples"]):
         raise changed_since(key, ranked.record, "The samples")
-    return inputs
+    return np.argsort(recorded_rows(bulk, ranked.record))
 
 
 def with_outside_results(
     mdata: MuData,
-    inputs: Inputs,
     ranked: CrossValidation,
     tables: Mapping[str, pd.DataFrame],
+    rows: Ints,
     *,
+    bulk_mod: str,
     fraction: Fraction | None,
     signature: pd.DataFrame | None,
 ) -> CrossValidation:
     """Add tables of fractions, which have the types of one of the references or those of their own signature."""
-    # The comparison keeps its samples in the order that they had then.
-    rows = np.argsort(recorded_rows(inputs.bulk, ranked.record))
+    bulk_layer = arguments_of(ranked.record).get("bulk_layer")
+    inputs = read_bulk_inputs(mdata, bulk_layer=bulk_layer, sc_mod="", bulk_mod=bulk_mod)
     judges = []
     for own in ranked.references:
         panel = MarkerPanel(find_genes(inputs, own.genes), own.owners, own.profiles, own.margins)

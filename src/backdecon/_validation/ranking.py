@@ -47,7 +47,7 @@ class ReferenceMarkers:
 
     name: str
     types: list[str]
-    cell_size: Floats | None
+    cell_size: Floats | None = None
     genes: np.ndarray
     """As the bulk names them."""
     owners: Ints
@@ -103,7 +103,9 @@ class CrossValidation:
             return 0 - np.exp(best_error[0]) * np.expm1(gap)
 
         weights = self.weights()
-        table = pd.DataFrame({name: [getattr(own, name) for own in models] for name in ("model", "method", "reference")})
+        table = pd.DataFrame(
+            {name: [getattr(own, name) for own in models] for name in ("model", "method", "reference")}
+        )
         table = table.assign(
             score=[0 - np.expm1(self.error(own)[0] - self.error(equal)[0]) for own in models],
             level=level,
@@ -188,7 +190,7 @@ class CrossValidation:
 
         return cls(
             models=[ScoredModel(**fields(own)) for own in in_order("models")],
-            references=[ReferenceMarkers(**{"cell_size": None, **fields(own)}) for own in in_order("references")],
+            references=[ReferenceMarkers(**fields(own)) for own in in_order("references")],
             samples=stored["samples"],
             ensemble=ScoredModel(**fields(stored["ensemble"])) if stored.get("ensemble") else None,
             left_out=dict(in_order("left_out")),

@@ -11,6 +11,7 @@ from backdecon._core.fractions import convert
 from backdecon._core.types import Floats
 from backdecon._inputs.inputs import Inputs
 from backdecon._reference.reference import Reference
+from backdecon._store.reading import StoredResult
 from backdecon._store.results import Result
 
 from .marker_panel import MarkerPanel, judged_samples, log_residuals, read_markers, reference_panel
@@ -34,11 +35,16 @@ STEADY = 0.1
 def judge_result(inputs: Inputs, reference: Reference | None, result: Result) -> Reliability:
     """Judge a result of any method by its reference's markers."""
     if reference is None or result.types[: len(reference.types)] != reference.types:
-        return not_judged(result.types, "its components are not those of a reference")
+        return not_judged(result.types, "its types are not those of a reference")
     bulk = inputs.units["tpm"]
     panel = reference_panel(inputs, reference, unknown=len(result.types) > len(reference.types))
     samples = judged_samples(bulk)
     return judge_types(panel, *read_markers(bulk, panel, samples), rna_shares(result)[samples], result.types)
+
+
+def stored_reliability(stored: StoredResult) -> Reliability:
+    """Return what was found when a result was made."""
+    return stored.record.get("reliability") or not_judged(stored.types, "the result is older than this check")
 
 
 def rna_shares(result: Result) -> Floats:
@@ -51,7 +57,11 @@ def rna_shares(result: Result) -> Floats:
 def not_judged(types: list[str], why: str) -> Reliability:
     """Say why nothing can be said."""
     n = len(types)
-    return {"support": np.full(n, np.nan), "n_markers": np.zeros(n, int), "reason": np.full(n, f"not judged: {why}", object)}
+    return {
+        "support": np.full(n, np.nan),
+        "n_markers": np.zeros(n, int),
+        "reason": np.full(n, f"not judged: {why}", object),
+    }
 
 
 def as_table(reliability: Reliability, types: list[str]) -> pd.DataFrame:
@@ -111,7 +121,11 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
             return "hardly differs between samples"
         return "its markers disagree" if has_markers[k] else "the other types' markers disagree"
 
-    return {"support": support, "n_markers": n_markers, "reason": np.array(list(map(reason, range(len(types)))), object)}
+    return {
+        "support": support,
+        "n_markers": n_markers,
+        "reason": np.array(list(map(reason, range(len(types)))), object),
+    }
 
 
 def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats) -> tuple[Floats, Floats]:

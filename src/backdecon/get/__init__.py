@@ -4,6 +4,7 @@ from ._against_truth import against_truth
 from ._grids import grid, hypotheses
 from ._model import assignments, model, scores
 from ._proportions import colors, proportions, proportions_adata, signature
+from ._reliability import reliability
 from ._summary import summary
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "model",
     "proportions",
     "proportions_adata",
+    "reliability",
     "scores",
     "signature",
     "summary",

@@ -6,9 +6,10 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._backward.ranking import scored_composition
-from backdecon._backward.storage import find_comparison, read_comparison, scores_of
+from backdecon._backward.storage import find_comparison, ranking_key, read_comparison, scores_of
 from backdecon._core.docs import documented
 from backdecon._core.types import BASELINE
+from backdecon._validation.ranking import CrossValidation, is_cross_validation
 
 
 class Model(NamedTuple):
@@ -37,8 +38,26 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
 
     Returns
     -------
-    A row per model and table, best first; with labels, the reference table comes first.
-    Rows whose ``method`` is ``"baseline"`` are never chosen.
+    A row per model, best first. Rows whose ``method`` is ``"baseline"`` are never chosen. ``.attrs["can_rank"]`` tells
+    whether the best model beats them, and ``.attrs["key"]`` names the comparison.
+
+    After :func:`backdecon.tl.cross_validate`:
+
+    ``model``, ``method``, ``reference``
+        What was scored.
+    ``level``, ``tracking``, ``score``
+        The share that the model removes of the error of equal fractions: in the held-out markers' levels, in their
+        rise and fall over the samples, and overall. 1 is perfect, and below 0 is worse than equal fractions.
+    ``fold_error``
+        The factor by which a marker's level is typically missed. Most of it is the difference between platforms.
+    ``distance``, ``distance_lower``, ``distance_upper``, ``tied_with_best``
+        The score less the best model's, its 95% interval, and whether that reaches 0.
+    ``held_out``
+        False for a result from :func:`backdecon.tl.score`, which has seen the scored genes.
+    ``weight``
+        The model's weight in the ensemble.
+
+    After :func:`backdecon.tl.backward`, a model has a row for each table; with labels, the reference table comes first:
 
     ``model``, ``method``, ``hypothesis``, ``n_types``
         What was scored.
@@ -60,8 +79,6 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     ``weight``
         The model's weight in the ensemble.
 
-    ``.attrs["can_rank"]`` tells whether the best model beats the baselines.
-
     Examples
     --------
     >>> import backdecon as bd
@@ -70,9 +87,13 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     >>> bd.get.scores(mdata).query("table == 'reference'")["model"].tolist()
     ['lsfit', 'pooled', 'equal']
     """
-    stored = find_comparison(mdata, key)
-    table = scores_of(stored)
-    table.attrs = {"can_rank": bool(stored["can_rank"])}
+    key = ranking_key(mdata, key)
+    if is_cross_validation(stored := find_comparison(mdata, key, either=True)):
+        ranked = CrossValidation.unpack(stored)
+        table, can_rank = ranked.scores, ranked.can_rank
+    else:
+        table, can_rank = scores_of(stored), stored["can_rank"]
+    table.attrs = {"key": key, "can_rank": bool(can_rank)}
     return table
 
 

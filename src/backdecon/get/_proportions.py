@@ -6,8 +6,8 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._backward.reopen import model_fractions
-from backdecon._backward.storage import find_comparison, read_comparison, record_of
+from backdecon._backward.models import model_fractions
+from backdecon._backward.storage import find_comparison, record_of
 from backdecon._core.docs import documented
 from backdecon._reference.saved import is_saved_reference, types_column
 from backdecon._store.reading import find_result, result_keys, stored_results
@@ -32,8 +32,8 @@ def proportions(
     %(mdata)s
     %(key)s
     model
-        One candidate of a comparison, as it was fitted on the training half of the cells. ``"ensemble"`` is the mean of
-        the candidates, with the weights in :func:`backdecon.get.scores`.
+        One model of a comparison: from all genes after :func:`backdecon.tl.cross_validate`, and from half of
+        the cells after :func:`backdecon.tl.backward`. ``"ensemble"`` is their mean, by the weights in the scores.
     bound
         An end of the 90% interval in place of the estimate, from methods that give one.
     %(bulk_mod)s
@@ -58,7 +58,7 @@ def proportions(
         )
     if model is None:
         return find_result(mdata, key, bulk_mod).table(bound or "proportions")
-    return model_fractions(read_comparison(mdata, key), model, bulk)
+    return model_fractions(mdata, key, model, bulk)
 
 
 @documented
@@ -157,7 +157,9 @@ def colors(
     results = stored_results(mdata, bulk_mod)
     if (key := next(reversed(results), None) if key is None else key) is None:
         return {}
-    arguments = arguments_of(results[key].record if key in results else record_of(find_comparison(mdata, key)))
+    arguments = arguments_of(
+        results[key].record if key in results else record_of(find_comparison(mdata, key, either=True))
+    )
     if (sc := mdata.mod.get(sc_mod or arguments.get("sc_mod", "sc"))) is None:
         return {}
     groupby = arguments.get("groupby") or (types_column(sc) if is_saved_reference(sc) else None)

@@ -3,7 +3,7 @@
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.reopen import model_reliability
+from backdecon._backward.models import model_reliability
 from backdecon._core.docs import documented
 from backdecon._store.reading import find_result
 from backdecon._store.slots import modality

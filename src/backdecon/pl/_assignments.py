@@ -9,12 +9,14 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
+from backdecon._backward.storage import comparison_key
 from backdecon._core.docs import documented
 
 from ._comparison import comparison_colours, scored_rows
 from ._figure import Palette, Save, finish, literal
 from ._heatmap import heatmap_figure, swatches
 from ._layout import wrapped
+from ._samples import name_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,6 +64,7 @@ def assignments(
     >>> bd.pl.assignments(mdata).images[0].get_array().shape
     (5, 5)
     """
+    key = comparison_key(mdata, key)
     row, cells = scored_rows(get.scores(mdata, key), model, table).iloc[0], get.assignments(mdata, key)
     is_labelled = "label" in cells
     known, assigned = cells["label" if is_labelled else "subtype"].cat, cells[f"{row['model']} ({row['table']})"].cat
@@ -80,5 +83,6 @@ def assignments(
     if is_labelled:
         swatches(drawn, "y", [colour[name] for name in shares.index])
     drawn.set(xlabel="Assigned type", ylabel="Labelled type" if is_labelled else "Subtype")
+    name_result(drawn, ax, key)
     finish(drawn, ax, show, save)
     return drawn

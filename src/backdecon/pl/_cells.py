@@ -19,6 +19,7 @@ from ._comparison import comparison_colours, scored_rows
 from ._figure import LEGEND_ROWS, Palette, Save, finish, legend_width, literal, side_legend, text_width
 from ._heatmap import colour_bar
 from ._layout import INCHES_PER_NAME, Panels, Runs, inches_below, panels
+from ._samples import name_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -78,6 +79,7 @@ def cells(
     from matplotlib.colors import to_rgba_array
     from matplotlib.patches import Patch
 
+    key = comparison_key(mdata, key)
     if n_cells < 1:
         raise ValueError(f"`n_cells` must be at least 1, found {n_cells}.")
     assigned = get.assignments(mdata, key)
@@ -85,7 +87,7 @@ def cells(
     chosen = _spread(assigned["subtype"], list(tracks.values()), n_cells)
     positions = assigned.index[chosen]
     comparison = read_comparison(mdata, key)
-    inputs, markers = reopen_cells(mdata, comparison_key(mdata, key), comparison, sc_mod, bulk_mod)
+    inputs, markers = reopen_cells(mdata, key, comparison, sc_mod, bulk_mod)
     ranks = marker_ranks(inputs, markers, np.sort(positions))
     subtypes = assigned["subtype"].iloc[chosen].cat.remove_unused_categories().cat
     groups = comparison.markers.cat
@@ -123,6 +125,7 @@ def cells(
     for panel in drawn:
         panel.set_frame_on(False)
         panel.grid(False)
+    name_result(below, ax, key)
     finish(below, ax, show, save)
     return drawn
 

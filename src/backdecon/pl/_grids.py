@@ -8,12 +8,14 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
+from backdecon._backward.storage import comparison_key
 from backdecon._backward.zero_rule import STANDARD_DEVIATIONS
 from backdecon._core.docs import documented
 
 from ._figure import Save, check_choice, finish, side_legend, text_width
 from ._heatmap import heatmap, heatmap_figure
 from ._layout import Panels, inches_below, panels, text_height, wrapped
+from ._samples import name_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,6 +61,7 @@ def grid(
     >>> bd.pl.grid(mdata).images[0].get_array().shape
     (3, 4)
     """
+    key = comparison_key(mdata, key)
     check_choice("value", value, ["mean_rank", "zeros"])
     table = get.grid(mdata, key, value=value)
     if value == "zeros":
@@ -74,6 +77,7 @@ def grid(
     )
     is_labelled = value == "zeros" and "accuracy" in get.scores(mdata, key)
     drawn.set(xlabel="Cell type" if is_labelled else "Subtype", ylabel="Gene group")
+    name_result(drawn, ax, key)
     finish(drawn, ax, show, save)
     return drawn
 
@@ -114,6 +118,7 @@ def hypotheses(
     """
     from matplotlib.patches import Patch
 
+    key = comparison_key(mdata, key)
     patterns = get.hypotheses(mdata, key)
     if not patterns:
         raise ValueError("This comparison used labels and no hypotheses. Run `bd.tl.backward` without `groupby`.")
@@ -132,5 +137,6 @@ def hypotheses(
         panel.tick_params(labelleft=panel is drawn[0] or ax is not None)
     drawn[0].set_ylabel("Gene group")
     side_legend(drawn[-1], [Patch(color=image.to_rgba(np.array(level))) for level in LEVELS.values()], list(LEVELS))  # type: ignore[arg-type]
+    name_result(drawn[0], ax, key)
     finish(drawn[0], ax, show, save)
     return drawn

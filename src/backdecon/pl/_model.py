@@ -8,12 +8,14 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
+from backdecon._backward.storage import comparison_key
 from backdecon._core.docs import documented
 
 from ._comparison import comparison_colours
 from ._figure import Palette, Save, axes, check_choice, finish, literal, text_width
 from ._heatmap import heatmap_figure, swatches
 from ._layout import inches_below, is_crowded, text_height, wrapped
+from ._samples import name_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -59,6 +61,7 @@ def composition(
     >>> bd.pl.composition(mdata).images[0].get_array().shape
     (16, 5)
     """
+    key = comparison_key(mdata, key)
     fitted = get.model(mdata, key, model=model)
     shares = fitted.composition
     colour = comparison_colours(mdata, key, list(shares), palette, sc_mod, bulk_mod)
@@ -66,6 +69,7 @@ def composition(
     drawn = heatmap_figure(ax, shares, texts, wrapped(fitted.name), "P(type | subtype)", cmap="Blues", vmin=0)
     swatches(drawn, "x", list(colour.values()))
     drawn.set(xlabel="Cell type", ylabel="Subtype")
+    name_result(drawn, ax, key)
     finish(drawn, ax, show, save)
     return drawn
 
@@ -114,6 +118,7 @@ def tables(
     """
     from matplotlib.collections import PolyCollection
 
+    key = comparison_key(mdata, key)
     fitted = get.model(mdata, key, model=model)
     check_choice("table", table, [None, *fitted.tables])
     table = table or next(iter(fitted.tables))
@@ -143,5 +148,6 @@ def tables(
     drawn.set_frame_on(False)
     drawn.grid(False)
     drawn.set_title(title, size="medium")
+    name_result(drawn, ax, key)
     finish(drawn, ax, show, save)
     return drawn

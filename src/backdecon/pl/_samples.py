@@ -1,13 +1,20 @@
 """What plots say about a result: its key, its name and the groups of its samples."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 from mudata import MuData
 
-from backdecon._backward.storage import comparison_key
+from backdecon._backward.storage import ranking_key
 from backdecon._core.types import Labels
 from backdecon._store.reading import find_result
 from backdecon._store.slots import modality
 from backdecon._tables.labels import read_labels, renamed
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 NO_GROUP = "NA"
 
@@ -18,8 +25,14 @@ def result_title(mdata: MuData, key: str | None, model: str | None, bulk_mod: st
         stored = find_result(mdata, key, bulk_mod)
         key, model = stored.key, stored.record["method"]
     else:
-        key = comparison_key(mdata, key)
+        key = ranking_key(mdata, key)
     return key, key if key == model else f"{model} ({key})"
+
+
+def name_result(drawn: Axes, given: object, key: str) -> None:
+    """Write in the corner of a figure of our own which result it shows."""
+    if given is None:
+        drawn.figure.supxlabel(f"Result: {key}", x=0.995, ha="right", size="small", color="dimgrey")
 
 
 def sample_groups(mdata: MuData, groupby: str | None, bulk_mod: str) -> Labels:

@@ -15,6 +15,7 @@ from backdecon._core.types import BASELINE
 
 from ._figure import INCHES_PER_CHARACTER, Palette, Save, check_choice, colours, finish, literal, text_width
 from ._layout import INCHES_PER_NAME, Panels, panels
+from ._samples import name_result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,6 +91,7 @@ def scores(
     >>> ranking, explained, lost = bd.pl.scores(mdata, table="reference")
     """
     scored = get.scores(mdata, key)
+    key = scored.attrs["key"]
     if n_models is not None and n_models < 1:
         raise ValueError(f"`n_models` must be at least 1, found {n_models}.")
     is_backward, can_rank = "table" in scored, scored.attrs["can_rank"]
@@ -113,6 +115,7 @@ def scores(
         for panel in (ranking, *beside):
             _stripe(panel, len(rows))
     _head(drawn[0], verdict, set(pd.concat(tables)["standing"]), can_rank=can_rank)
+    name_result(drawn[0], ax, key)
     finish(drawn[0], ax, show, save)
     return drawn
 

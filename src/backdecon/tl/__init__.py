@@ -2,6 +2,7 @@
 
 from ._backward import backward
 from ._calibrate import calibrate
+from ._cross_validate import cross_validate
 from ._deconvolve import deconvolve
 from ._differential_expression import differential_expression
 from ._evaluate import evaluate
@@ -20,6 +21,7 @@ __all__ = [
     "calibrate",
     "compare_clusters",
     "cox",
+    "cross_validate",
     "deconvolve",
     "differences",
     "differential_expression",

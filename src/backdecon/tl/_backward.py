@@ -31,6 +31,7 @@ from backdecon._store.results import Result, check_key, store_result
 from backdecon._store.slots import storable_frame
 from backdecon._tables.colours import copy_colours
 from backdecon._tables.subtypes import SubtypeKey
+from backdecon._validation.reliability import judge_result
 
 
 @documented
@@ -38,7 +39,7 @@ def backward(
     mdata: MuData,
     groupby: str | None = None,
     *,
-    subtype_key: SubtypeKey,
+    subtype_key: SubtypeKey = None,
     methods: Methods = None,
     hypotheses: Hypotheses | None = None,
     markers: Markers | None = None,
@@ -71,7 +72,7 @@ def backward(
         The column of the cells' ``.obs`` that holds their types. Without it, `hypotheses` are compared.
     subtype_key
         The column, or columns, of both ``.obs`` that hold the kind of sample: a tissue, a condition, a tumour subtype.
-        `None` states that all come from one population, in which case the methods cannot be ranked.
+        Without it the cells are typed, but the methods cannot be ranked: use :func:`backdecon.tl.cross_validate`.
     methods
         Names from :func:`backdecon.tl.methods` and functions of your own (see :func:`backdecon.tl.deconvolve`), as a
         list or as a dict that names them. By default all whose needs are met and that need no extra.
@@ -166,6 +167,7 @@ def backward(
             cell_size=cell_size,
         )
         record = inputs.completed(call, None, None)
+        record |= {} if result is None else {"reliability": judge_result(inputs, None, result)}
     else:
         types = read_types(sc, groupby)
         states = read_states(sc, state_key, types)
@@ -174,6 +176,7 @@ def backward(
         )
         (comparison, result), binned = compare_labelled(training, lineup, n_types), training.binned
         record = inputs.completed(call, None if result.reference_free else training.all_cells, result.genes)
+        record["reliability"] = judge_result(inputs, training.all_cells, result)
 
     comparison = replace(comparison, left_out=lineup.left_out, record=record)
     cell_slots = cell_loadings(key_added, inputs, result) | _typed_cells(

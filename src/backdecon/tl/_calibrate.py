@@ -18,6 +18,7 @@ from backdecon._tables.labels import read_labels
 from backdecon._tables.subtypes import SubtypeKey, link, read_subtypes
 from backdecon._validation.calibration import calibrated, from_cells, from_measured
 from backdecon._validation.measured import TypeMap, read_measured
+from backdecon._validation.reliability import stored_reliability
 
 
 @documented
@@ -121,6 +122,7 @@ def calibrate(
     call = record_call("calibrate", source | {"calibrated_from": key, "sc_mod": sc_mod, "bulk_mod": bulk_mod})
     own = inputs.completed(call | {"parameters": {**record["parameters"], **call["parameters"]}}, None, None)
     own.update(digests={**record["digests"], **own["digests"]}, from_modality=record["from_modality"])
+    own["reliability"] = stored_reliability(stored)
     written = store_result(key_added, mdata, result, own, inputs.match.bulk_columns)
     logger.info(f"Scaled the types of {key!r} by {scales.min():.2f} to {scales.max():.2f}. Added {', '.join(written)}")
 

@@ -20,6 +20,7 @@ from backdecon._methods.run import cell_loadings, draw_seed, run_method
 from backdecon._reference.saved import is_saved_reference, signature_to_anndata
 from backdecon._store.record import record_call
 from backdecon._store.results import check_key, store_result
+from backdecon._validation.reliability import judge_result, unreliable_types
 
 
 @documented
@@ -127,12 +128,15 @@ def deconvolve(
     )
 
     record = inputs.completed(call, None if result.reference_free else reference, result.genes)
+    record["reliability"] = judge_result(inputs, reference, result)
     cell_slots = cell_loadings(key, inputs, result)
     written = store_result(key, mdata, result, record, inputs.match.bulk_columns, cell_slots=cell_slots)
     logger.info(
         f"{chosen.name}: {FRACTION_NAMES[result.fraction]} for {len(result.types)} types in {inputs.bulk.n_obs:,} "
         f"samples, from {len(result.genes):,} genes. Added {', '.join(written)}"
     )
+    if doubts := unreliable_types(record["reliability"], result.types):
+        logger.info(doubts)
 
 
 def _check_arguments(

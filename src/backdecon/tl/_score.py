@@ -1,6 +1,6 @@
 """Add results that were made elsewhere to a comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
@@ -10,18 +10,19 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._backward.comparison import Comparison
-from backdecon._backward.external import EXTERNAL, external_candidates
+from backdecon._backward.external import external_candidates
 from backdecon._backward.labelled import train
 from backdecon._backward.linking import SubtypeMap
+from backdecon._backward.models import read_ranking
 from backdecon._backward.ranking import rank
 from backdecon._backward.reopen import check_same_subtypes, rebin, reopen_cells
 from backdecon._backward.setup import read_setup
-from backdecon._backward.storage import comparison_keys, pack, read_comparison
+from backdecon._backward.storage import comparison_keys, pack
 from backdecon._backward.verdict import describe
 from backdecon._core.docs import documented
 from backdecon._core.fractions import Fraction
 from backdecon._core.messages import listed, logger
-from backdecon._core.types import Seed
+from backdecon._core.types import EXTERNAL, Seed
 from backdecon._inputs.cell_labels import read_types
 from backdecon._inputs.gene_groups import Markers
 from backdecon._inputs.inputs import read_inputs
@@ -30,6 +31,8 @@ from backdecon._store.record import arguments_of, record_call, same_argument
 from backdecon._store.results import mark_rows
 from backdecon._store.slots import check_name, check_writable, modality, write
 from backdecon._tables.subtypes import SubtypeKey
+from backdecon._validation.outside import reopen_bulk, with_outside_results, without_models
+from backdecon._validation.ranking import CrossValidation, is_cross_validation
 
 TERMS = ("groupby", "subtype_key", "subtype_map", "markers", "donor_key", "layer", "bulk_layer")
 
@@ -57,9 +60,11 @@ def score(
 ) -> None:
     """Rank results made elsewhere, such as by CIBERSORTx or an R script, beside those of a comparison.
 
-    They are scored on the same cells, genes, bins and zero rule; if the data have changed since, the call is refused.
-    The fractions and cell types that :func:`backdecon.tl.backward` reported stay as they are.
-    A result that was made from all the cells has seen the scored half, which favours it a little.
+    After :func:`backdecon.tl.cross_validate`, or with no comparison and no `subtype_key`, they are scored by how well
+    they predict the bulk's marker genes, and marked as not held out: they have seen those genes, which favours them.
+    After :func:`backdecon.tl.backward` they are scored on the same cells, genes, bins and zero rule; a result that was
+    made from all the cells has seen the scored half, which favours it a little.
+    If the data have changed since, the call is refused. What the comparison reported stays as it is.
 
     Parameters
     ----------
@@ -69,14 +74,16 @@ def score(
     name
         The name of a single table.
     fraction
-        What the tables hold. ``"rna"`` is converted to fractions of cells; ``"cell"`` and ``"neither"`` are used as
-        they are. By default ``"cell"``, or what a table from :func:`backdecon.get.proportions` says of itself.
+        What the tables hold: ``"cell"`` or ``"rna"``, which are converted into each other as the score needs, or
+        ``"neither"``. By default ``"cell"``, or what a table from :func:`backdecon.get.proportions` says of itself.
     signature
-        The results' own genes x types, which must cover the comparison's markers. With it, the types may be any.
+        The results' own genes x types. With it, the types may be any. After :func:`backdecon.tl.backward` it must cover
+        the comparison's markers.
     hypothesis
         In a comparison of hypotheses, the one whose types the tables have.
     key
-        The comparison to add to. By default the latest, or a new one under ``"backward"``.
+        The comparison to add to. By default the latest, or a new one under ``"backward"``, or without `subtype_key`
+        under ``"cross_validation"``.
     groupby, subtype_key, subtype_map, markers, donor_key
         To start a new comparison, as in :func:`backdecon.tl.backward`.
     %(sources)s
@@ -104,16 +111,22 @@ def score(
     check_model_names(list(tables))
     added = partial(external_candidates, tables=tables, fraction=fraction, signature=signature, hypothesis=hypothesis)
     keys = comparison_keys(mdata) if isinstance(mdata, MuData) else []
-    key = key or (keys[-1] if keys else "backward")
+    if subtype_key is not None:  # subtypes mean nothing to a cross-validation
+        key = key or next((own for own in keys[::-1] if not is_cross_validation(mdata.uns[own])), "backward")
+    key = key or (keys[-1] if keys else "cross_validation")
     modality(mdata, bulk_mod, "bulk_mod")
     check_name(key)
     check_writable(key, mdata, [f"uns/{key}"])
 
-    if key in keys:
-        comparison = read_comparison(mdata, key)
-        _check_same_terms(key, comparison, arguments)
-        if taken := [own.model for own in comparison.candidates if own.model in tables and own.method != EXTERNAL]:
-            raise ValueError(f"The comparison ran {listed(taken)} itself. Give your result another `name`.")
+    comparison = read_ranking(mdata, key)[1] if key in keys else None
+    if comparison is not None:
+        _check_addition(key, comparison, arguments, tables)
+    else:
+        call["parameters"]["sc_mod"] = sc_mod = sc_mod or "sc"
+        inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
+        check_writable(key, inputs.bulk, [])
+
+    if isinstance(comparison, Comparison):
         inputs, groups = reopen_cells(mdata, key, comparison, sc_mod, bulk_mod)
         check_same_subtypes(inputs, key, comparison)
         binned = rebin(inputs, groups, key, comparison)
@@ -121,12 +134,20 @@ def score(
         candidates += added(inputs, binned, comparison.expressions, comparison.cell_size)
         ranking = rank(candidates, binned.evidence, comparison.split, np.random.default_rng(comparison.seed))
         comparison = replace(comparison, candidates=candidates, ranking=ranking)
-    elif groupby is None or subtype_key is None:
-        raise ValueError(f"There is no comparison {key!r} to add to. To start one, pass `groupby` and `subtype_key`.")
+    elif comparison is not None or subtype_key is None:
+        if hypothesis is not None:
+            raise ValueError(f"`hypothesis` is for a comparison from `bd.tl.backward`, and {key!r} is none.")
+        if comparison is None:
+            comparison = without_models(str(sc_mod), inputs, groupby, markers, inputs.completed(call, None, None))
+            rows = np.arange(inputs.bulk.n_obs)
+        else:
+            rows = reopen_bulk(mdata, key, comparison, bulk_mod)
+        comparison = with_outside_results(
+            mdata, comparison, tables, rows, bulk_mod=bulk_mod, fraction=fraction, signature=signature
+        )
+    elif groupby is None:
+        raise ValueError(f"There is no comparison {key!r} to add to. To start one, pass `groupby`.")
     else:
-        call["parameters"]["sc_mod"] = sc_mod = sc_mod or "sc"
-        inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
-        check_writable(key, inputs.bulk, [])
         types = read_types(inputs.single_cells, groupby)
         setup = read_setup(
             inputs,
@@ -140,13 +161,24 @@ def score(
         training = train(setup, types, "auto", markers_only=True)
         candidates = added(inputs, training.binned, [training.expression], training.reference.cell_size)
         comparison = replace(training.compare(candidates), record=inputs.completed(call, None, None))
+
+    stored, text = (
+        (pack(comparison), describe(comparison))
+        if isinstance(comparison, Comparison)
+        else (comparison.pack(), comparison.describe())
+    )
+    if key not in keys:
         mark_rows(inputs.bulk, comparison.record["samples"], {})
+    write(key, mdata, {f"uns/{key}": stored}, {})
+    logger.info(f"{text}\nAdded {listed(tables)} to mdata.uns[{key}]")
 
-    write(key, mdata, {f"uns/{key}": pack(comparison)}, {})
-    logger.info(f"{describe(comparison)}\nAdded {listed(tables)} to mdata.uns[{key}]")
 
-
-def _check_same_terms(key: str, comparison: Comparison, arguments: Mapping[str, Any]) -> None:
+def _check_addition(
+    key: str, comparison: Comparison | CrossValidation, arguments: Mapping[str, Any], names: Collection[str]
+) -> None:
+    models = comparison.candidates if isinstance(comparison, Comparison) else comparison.models
+    if taken := [own.model for own in models if own.model in names and own.method != EXTERNAL]:
+        raise ValueError(f"The comparison ran {listed(taken)} itself. Give your result another `name`.")
     before = arguments_of(comparison.record)
     given = {name: arguments[name] for name in TERMS if arguments[name] is not None}
     if changed := [name for name, value in given.items() if not same_argument(value, before.get(name))]:
