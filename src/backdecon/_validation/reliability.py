@@ -24,6 +24,8 @@ RELIABLE = 0.8
 CHANCE = 0.1
 """In a small cohort, noise alone spreads the samples more than its due. It is allowed what it reaches this often."""
 MOST_NAMED = 12
+PRIOR_SAMPLES = 20
+"""The weight, in samples, of the typical gene's scatter in the estimate of each gene's own."""
 FEW_MARKERS = 5
 RARE = 0.02
 CONFUSED = -0.6
@@ -82,8 +84,8 @@ def unreliable_types(reliability: Reliability, types: list[str]) -> str:
 def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats, types: list[str]) -> Reliability:
     """Judge RNA fractions, samples x types, by the bulk's values of the panel's genes.
 
-    A type's support is the correlation to expect between its fractions and the truth, if noise is all that errs: that
-    of the fractions with a plain fit of the markers, times that of this fit with what it would be without noise.
+    A type's support is the lower of two correlations over the samples: of its fractions with a plain fit of the
+    markers, and of that fit with what it would be without noise.
     """
     answered = np.isfinite(fractions).all(axis=1)
     bulk, read, fractions = bulk[:, answered], read[answered], fractions[answered]
@@ -98,7 +100,7 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
     consistency = np.sqrt(np.clip(1 - noise / (variance + 1e-18), 0, 1))
     reported = fractions - fractions.mean(axis=0)
     norms = np.linalg.norm(reported, axis=0) * np.linalg.norm(changes, axis=0)
-    support = consistency * np.clip((reported * changes).sum(axis=0) / (norms + 1e-12), 0, 1)
+    support = np.clip((reported * changes).sum(axis=0) / (norms + 1e-12), 0, consistency)
 
     n_markers = np.bincount(panel.types[panel.margins > np.log(2)], minlength=len(types))
     deviation = np.sqrt(np.diag(covariance)) + 1e-12
@@ -139,8 +141,10 @@ def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floa
     observed = np.exp(residuals) * (predicted + read)
     ratios = observed / observed.mean(axis=1, keepdims=True)
     design = panel.profiles / (panel.profiles @ mean + read.mean())[:, None]
-    scatter = residuals.var(axis=1) + (read / observed).mean(axis=1) ** 2
-    weighted = design.T / (scatter + np.median(scatter) + 1e-12)
+    scatter = residuals.var(axis=1)
+    # In few samples a gene fits by luck, and favouring it would hide the noise.
+    scatter = scatter * (len(read) - 1) / PRIOR_SAMPLES + np.median(scatter)
+    weighted = design.T / (scatter + (read / observed).mean(axis=1) ** 2 + 1e-12)
     gram = weighted @ design
     solution = np.linalg.solve(gram + np.diag(1e-9 * np.diag(gram)), weighted)
 

@@ -10,7 +10,7 @@ from mudata import MuData
 
 from backdecon import get
 from backdecon._core.docs import documented
-from backdecon._core.types import Ints, Labels
+from backdecon._core.types import Floats, Ints, Labels
 
 from ._box import MOST_BOXES, box
 from ._figure import (
@@ -36,7 +36,7 @@ from ._layout import (
     wrapped,
     wrapped_panels,
 )
-from ._samples import result_title, sample_groups
+from ._samples import UNRELIABLE, footnote, result_title, sample_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -71,6 +71,8 @@ def proportions(
     save: Save = None,
 ) -> Axes | list[Axes]:
     """Draw the fractions of the cell types in the bulk samples. The axis says whether they are of cells or of RNA.
+
+    A dagger (†) marks the types that :func:`backdecon.get.reliability` finds unreliable.
 
     Parameters
     ----------
@@ -113,6 +115,9 @@ def proportions(
             "`pandas.qcut` turns numbers into groups."
         )
     colour = colours(list(fractions), palette, get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod))
+    verdicts = get.reliability(mdata, key, model=model, bulk_mod=bulk_mod)
+    is_doubtful = verdicts["support"].notna() & ~verdicts["reliable"]
+    fractions.columns = [f"{name} {UNRELIABLE}" if doubt else name for name, doubt in is_doubtful.items()]
     cohort = _Cohort(fractions, groups, groupby, colour, AXIS_LABELS[fractions.attrs["fraction"]])
     if kind == "bars":
         drawn = [_bars(ax, cohort)]
@@ -120,9 +125,12 @@ def proportions(
         drawn = _boxes(ax, cohort) if groupby is None else _boxes_by_group(ax, cohort)
     else:
         lower = get.proportions(mdata, key, model=model, bound="lower", bulk_mod=bulk_mod)
-        drawn = _intervals(ax, cohort, lower, get.proportions(mdata, key, bound="upper", bulk_mod=bulk_mod))
+        upper = get.proportions(mdata, key, bound="upper", bulk_mod=bulk_mod)
+        drawn = _intervals(ax, cohort, lower.to_numpy(), upper.to_numpy())
     if ax is None:
         drawn[0].figure.suptitle(literal(title), wrap=True)
+        if is_doubtful.any():
+            footnote(drawn[0], f"{UNRELIABLE} Its differences between samples are unreliable")
     finish(drawn[0], ax, show, save)
     return drawn[0] if kind == "bars" else drawn
 
@@ -154,7 +162,7 @@ def _bars(given: Panels, cohort: _Cohort) -> Axes:
     return ax
 
 
-def _intervals(given: Panels, cohort: _Cohort, lower: pd.DataFrame, upper: pd.DataFrame) -> list[Axes]:
+def _intervals(given: Panels, cohort: _Cohort, lower: Floats, upper: Floats) -> list[Axes]:
     fractions, groups = cohort.fractions, cohort.groups
     is_named = len(fractions) <= MOST_NAMED
     width = max(INCHES_PER_NAME * len(fractions) if is_named else 3, 2.2) + INCHES_PER_NAME * len(groups.names)
@@ -163,7 +171,7 @@ def _intervals(given: Panels, cohort: _Cohort, lower: pd.DataFrame, upper: pd.Da
     drawn, n_columns = wrapped_panels(given, len(titles), size, (0.3, 0.4), most_inches=18)
     for k, (ax, name) in enumerate(zip(drawn, fractions, strict=True)):
         order = np.lexsort((groups.codes,) if is_named else (fractions[name], groups.codes))
-        x, low, high = runs.positions + 0.5, lower[name].to_numpy()[order], upper[name].to_numpy()[order]
+        x, low, high = runs.positions + 0.5, lower[order, k], upper[order, k]
         thickness = np.clip(50 * width / runs.length, 0.3, 2)
         ends = np.column_stack([low, high, np.full(len(x), np.nan)])
         ax.plot(x.repeat(3), ends.ravel(), color=cohort.colours[k], linewidth=thickness, solid_capstyle="butt")

@@ -16,6 +16,7 @@ from backdecon._tables.labels import read_labels, renamed
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+UNRELIABLE = "†"
 NO_GROUP = "NA"
 
 
@@ -32,7 +33,12 @@ def result_title(mdata: MuData, key: str | None, model: str | None, bulk_mod: st
 def name_result(drawn: Axes, given: object, key: str) -> None:
     """Write in the corner of a figure of our own which result it shows."""
     if given is None:
-        drawn.figure.supxlabel(f"Result: {key}", x=0.995, ha="right", size="small", color="dimgrey")
+        footnote(drawn, f"Result: {key}")
+
+
+def footnote(drawn: Axes, text: str) -> None:
+    """Write in the corner of the figure."""
+    drawn.figure.supxlabel(text, x=0.995, ha="right", size="small", color="dimgrey")
 
 
 def sample_groups(mdata: MuData, groupby: str | None, bulk_mod: str) -> Labels:
