@@ -82,7 +82,7 @@ def test_changed_data_cannot_be_compared(compared, side):
         (lambda truth: truth - 0.5, {}, "negative"),
         (lambda truth: truth, {"name": "lsfit"}, "ran 'lsfit' itself"),
         (lambda truth: truth, {"subtype_key": "other"}, "other 'subtype_key'"),
-        (lambda truth: truth, {"key": "new"}, "To start one"),
+        (lambda truth: truth, {"key": "new", "subtype_key": "subtype"}, "To start one"),
     ],
 )
 def test_bad_results_leave_the_comparison_as_it_was(compared, spoil, options, message):

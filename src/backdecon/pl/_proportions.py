@@ -47,7 +47,7 @@ MOST_GROUPS = 100
 AXIS_LABELS = {"cell": "Fraction of cells", "rna": "Fraction of RNA", "neither": "Weight (neither cells nor RNA)"}
 
 
-class _Cohort(NamedTuple):
+class _GroupedFractions(NamedTuple):
     fractions: pd.DataFrame
     groups: Labels
     groupby: str | None
@@ -118,7 +118,7 @@ def proportions(
     verdicts = get.reliability(mdata, key, model=model, bulk_mod=bulk_mod)
     is_doubtful = verdicts["support"].notna() & ~verdicts["reliable"]
     fractions.columns = [f"{name} {UNRELIABLE}" if doubt else name for name, doubt in is_doubtful.items()]
-    cohort = _Cohort(fractions, groups, groupby, colour, AXIS_LABELS[fractions.attrs["fraction"]])
+    cohort = _GroupedFractions(fractions, groups, groupby, colour, AXIS_LABELS[fractions.attrs["fraction"]])
     if kind == "bars":
         drawn = [_bars(ax, cohort)]
     elif kind == "boxes":
@@ -135,7 +135,7 @@ def proportions(
     return drawn[0] if kind == "bars" else drawn
 
 
-def _bars(given: Panels, cohort: _Cohort) -> Axes:
+def _bars(given: Panels, cohort: _GroupedFractions) -> Axes:
     from matplotlib.patches import Patch
 
     fractions, groups = cohort.fractions.fillna(0), cohort.groups
@@ -162,7 +162,7 @@ def _bars(given: Panels, cohort: _Cohort) -> Axes:
     return ax
 
 
-def _intervals(given: Panels, cohort: _Cohort, lower: Floats, upper: Floats) -> list[Axes]:
+def _intervals(given: Panels, cohort: _GroupedFractions, lower: Floats, upper: Floats) -> list[Axes]:
     fractions, groups = cohort.fractions, cohort.groups
     is_named = len(fractions) <= MOST_NAMED
     width = max(INCHES_PER_NAME * len(fractions) if is_named else 3, 2.2) + INCHES_PER_NAME * len(groups.names)
@@ -182,12 +182,12 @@ def _intervals(given: Panels, cohort: _Cohort, lower: Floats, upper: Floats) -> 
     return drawn
 
 
-def _inches_around(cohort: _Cohort, runs: Runs) -> float:
+def _inches_around(cohort: _GroupedFractions, runs: Runs) -> float:
     samples = text_width(cohort.fractions.index) if len(cohort.fractions) <= MOST_NAMED else 0
     return 0.8 + samples + (0 if cohort.groupby is None else inches_below(cohort.groups.names, runs.pitch))
 
 
-def _sample_axis(ax: Axes, cohort: _Cohort, runs: Runs, order: Ints) -> None:
+def _sample_axis(ax: Axes, cohort: _GroupedFractions, runs: Runs, order: Ints) -> None:
     """Name the samples below and their groups above; if the samples are too many, their groups below."""
     is_named = len(order) <= MOST_NAMED
     ax.set(xlim=(0, runs.length), xticks=[])
@@ -203,7 +203,7 @@ def _sample_axis(ax: Axes, cohort: _Cohort, runs: Runs, order: Ints) -> None:
         runs.name(ax, cohort.groups.names)
 
 
-def _boxes(given: Panels, cohort: _Cohort) -> list[Axes]:
+def _boxes(given: Panels, cohort: _GroupedFractions) -> list[Axes]:
     types = list(cohort.fractions)
     (ax,) = panels(given, [4], [0.28 * len(types)], (text_width(types) + 0.3, 1.1))
     for y, name in enumerate(types):
@@ -212,7 +212,7 @@ def _boxes(given: Panels, cohort: _Cohort) -> list[Axes]:
     return [ax]
 
 
-def _boxes_by_group(given: Panels, cohort: _Cohort) -> list[Axes]:
+def _boxes_by_group(given: Panels, cohort: _GroupedFractions) -> list[Axes]:
     fractions, groups = cohort.fractions, cohort.groups
     if (n_boxes := fractions.shape[1] * len(groups.names)) > MOST_BOXES:
         raise ValueError(f"{n_boxes:,} boxes are too many to read. Use fewer groups, or kind='bars'.")

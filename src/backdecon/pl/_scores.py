@@ -34,7 +34,7 @@ MARKS = {
 """The marker of each standing, and whether it is filled."""
 
 
-class _Part(NamedTuple):
+class _BarPanel(NamedTuple):
     """A panel of bars beside the ranking."""
 
     values: pd.Series
@@ -156,18 +156,18 @@ def _best(rows: pd.DataFrame, n_models: int | None) -> pd.DataFrame:
     return rows[rows.index.isin(kept.index) | is_baseline & rows["family"].isin([NO_HYPOTHESIS, *kept["family"]])]
 
 
-def _prediction_parts(rows: pd.DataFrame) -> list[_Part]:
+def _prediction_parts(rows: pd.DataFrame) -> list[_BarPanel]:
     return [
-        _Part(rows["level"], "Level: how many?", "Share of error removed"),
-        _Part(rows["tracking"], "Tracking: more in which samples?", "Share of error removed"),
+        _BarPanel(rows["level"], "Level: how many?", "Share of error removed"),
+        _BarPanel(rows["tracking"], "Tracking: more in which samples?", "Share of error removed"),
     ]
 
 
-def _likelihood_parts(rows: pd.DataFrame) -> list[_Part]:
+def _likelihood_parts(rows: pd.DataFrame) -> list[_BarPanel]:
     expression = rows["expression_per_cell"]
     return [
-        _Part(expression - expression.max(), "Lost by the types' profiles", "Log-likelihood per cell"),
-        _Part(rows["composition_per_cell"], "Lost by the fractions", "Log-likelihood per cell"),
+        _BarPanel(expression - expression.max(), "Lost by the types' profiles", "Log-likelihood per cell"),
+        _BarPanel(rows["composition_per_cell"], "Lost by the fractions", "Log-likelihood per cell"),
     ]
 
 
@@ -217,7 +217,7 @@ def _short(tick: float) -> str:
     return f"{tick / scale:g}{suffix}".replace("-", "−")
 
 
-def _bars(ax: Axes, part: _Part, colour: list[str]) -> None:
+def _bars(ax: Axes, part: _BarPanel, colour: list[str]) -> None:
     """Draw bars with their values in a column beside them, which one long bar cannot make unreadable."""
     ax.set_visible(part.is_shown)
     ax.barh(range(len(colour)), part.values, height=0.65, color=colour)

@@ -16,8 +16,8 @@ from backdecon._backward.labelled import compare_labelled, train
 from backdecon._backward.linking import SubtypeMap
 from backdecon._backward.setup import read_setup
 from backdecon._backward.storage import pack
+from backdecon._backward.summary import summary_text
 from backdecon._backward.unlabelled import Hypotheses, compare_hypotheses
-from backdecon._backward.verdict import describe
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
 from backdecon._core.types import Seed
@@ -186,7 +186,7 @@ def backward(
         key_added, mdata, result, record, inputs.match.bulk_columns, cell_slots=cell_slots, comparison=pack(comparison)
     )
     copy_colours(sc, groupby, f"{key_added}_type")
-    logger.info(f"{describe(comparison)}\nAdded {', '.join(written)}")
+    logger.info(f"{summary_text(mdata, key_added, bulk_mod)}\nAdded {', '.join(written)}")
 
 
 def _typed_cells(key: str, sc: AnnData, binned: BinnedCells, comparison: Comparison, least: float) -> dict[str, Any]:

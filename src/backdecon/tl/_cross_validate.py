@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
+from backdecon._backward.summary import summary_text
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
 from backdecon._core.types import Seed
@@ -22,7 +23,6 @@ from backdecon._store.results import check_key, store_result
 from backdecon._store.slots import modality
 from backdecon._tables.labels import as_text
 from backdecon._validation import cross_validation
-from backdecon._validation.reliability import unreliable_types
 
 
 @documented
@@ -132,8 +132,7 @@ def cross_validate(
     record["from_modality"] &= references is None
     ranked = replace(ranked, record=record)
     written = store_result(key_added, mdata, result, record, inputs.match.bulk_columns, comparison=ranked.pack())
-    lines = ranked.describe(), unreliable_types(reported.reliability, reported.types), f"Added {', '.join(written)}"
-    logger.info("\n".join(filter(None, lines)))
+    logger.info(f"{summary_text(mdata, key_added, bulk_mod)}\nAdded {', '.join(written)}")
 
 
 def _read(

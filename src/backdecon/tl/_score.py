@@ -18,7 +18,7 @@ from backdecon._backward.ranking import rank
 from backdecon._backward.reopen import check_same_subtypes, rebin, reopen_cells
 from backdecon._backward.setup import read_setup
 from backdecon._backward.storage import comparison_keys, pack
-from backdecon._backward.verdict import describe
+from backdecon._backward.summary import summary_text
 from backdecon._core.docs import documented
 from backdecon._core.fractions import Fraction
 from backdecon._core.messages import listed, logger
@@ -162,15 +162,11 @@ def score(
         candidates = added(inputs, training.binned, [training.expression], training.reference.cell_size)
         comparison = replace(training.compare(candidates), record=inputs.completed(call, None, None))
 
-    stored, text = (
-        (pack(comparison), describe(comparison))
-        if isinstance(comparison, Comparison)
-        else (comparison.pack(), comparison.describe())
-    )
+    stored = pack(comparison) if isinstance(comparison, Comparison) else comparison.pack()
     if key not in keys:
         mark_rows(inputs.bulk, comparison.record["samples"], {})
     write(key, mdata, {f"uns/{key}": stored}, {})
-    logger.info(f"{text}\nAdded {listed(tables)} to mdata.uns[{key}]")
+    logger.info(f"{summary_text(mdata, key, bulk_mod)}\nAdded {listed(tables)} to mdata.uns[{key}]")
 
 
 def _check_addition(
