@@ -6,6 +6,7 @@ from itertools import pairwise
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
+import scanpy as sc
 from tissue_data import Tissue
 
 import backdecon as bd
@@ -56,6 +57,14 @@ def test_a_plot_goes_into_the_given_axes_and_is_saved(plot, tmp_path):
     assert draw(plot, compared(3, 8), ax=ax, save=tmp_path / "plot.png")[0].figure is figure
     assert plt.get_fignums() == [figure.number]
     assert (tmp_path / "plot.png").stat().st_size > 0
+
+
+@pytest.mark.parametrize(("save", "files"), [(True, ["tables.svg"]), (".pdf", ["tables.pdf"]), (False, [])])
+def test_save_follows_scanpy(save, files, tmp_path, monkeypatch):
+    monkeypatch.setattr(sc.settings, "figdir", tmp_path / "figures")
+    monkeypatch.setattr(sc.settings, "file_format_figs", "svg")
+    draw("tables", compared(3, 8), save=save)
+    assert [path.name for path in tmp_path.glob("figures/*")] == files
 
 
 @pytest.mark.parametrize("show", [False, True])

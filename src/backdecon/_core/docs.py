@@ -57,14 +57,16 @@ SHARED = {
         show
             Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
         save
-            A file to save the figure in.""",
+            A file to save the figure in. With ``True``, or only a suffix such as ``".pdf"``, the file is named after
+            the plot and goes into scanpy's ``settings.figdir``.""",
     "axes": """
         ax
             Axes to draw on.
         show
             Whether to show the figure. By default as scanpy's ``settings.autoshow``, unless `ax` is given.
         save
-            A file to save the figure in.""",
+            A file to save the figure in. With ``True``, or only a suffix such as ``".pdf"``, the file is named after
+            the plot and goes into scanpy's ``settings.figdir``.""",
 }
 
 

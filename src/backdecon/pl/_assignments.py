@@ -84,5 +84,5 @@ def assignments(
         swatches(drawn, "y", [colour[name] for name in shares.index])
     drawn.set(xlabel="Assigned type", ylabel="Labelled type" if is_labelled else "Subtype")
     name_result(drawn, ax, key)
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "assignments")
     return drawn

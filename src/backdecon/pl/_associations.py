@@ -83,7 +83,7 @@ def trait_regression(
         panel.set_title(titles[k], fontsize="medium")
         panel.set_xlabel(AXIS_LABELS[cases.fractions.attrs["fraction"]])
         panel.set_ylabel(label if ax is not None or k % n_columns == 0 else "")
-    finish(panels[0], ax, show, save)
+    finish(panels[0], ax, show, save, "trait_regression")
     return panels
 
 
@@ -177,7 +177,7 @@ def differences(
     handles = [Patch(color=colour[group], alpha=0.6) for group in groups]
     side_legend(last, handles, groups, result.attrs["design"]["groupby"])
     _clear_margin(last)
-    finish(panels[0], ax, show, save)
+    finish(panels[0], ax, show, save, "differences")
     return panels
 
 

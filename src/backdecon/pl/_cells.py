@@ -126,7 +126,7 @@ def cells(
         panel.set_frame_on(False)
         panel.grid(False)
     name_result(below, ax, key)
-    finish(below, ax, show, save)
+    finish(below, ax, show, save, "cells")
     return drawn
 
 

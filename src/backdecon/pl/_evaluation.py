@@ -90,5 +90,5 @@ def evaluation(
     side_legend(drawn, handles, labels)
     for handle in drawn.get_legend().legend_handles:  # type: ignore[union-attr]
         handle.set(sizes=[36])  # type: ignore[union-attr]
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "evaluation")
     return drawn

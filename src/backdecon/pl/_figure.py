@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from backdecon._core.messages import listed
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Palette: TypeAlias = str | Sequence[str] | Mapping[str, str] | None
-Save: TypeAlias = str | PathLike[str] | None
+Save: TypeAlias = bool | str | PathLike[str] | None
 
 INCHES_PER_CHARACTER = 0.085
 LEGEND_ROWS = 20
@@ -27,11 +29,17 @@ def axes(ax: Axes | None, width: float, height: float) -> Axes:
     return plt.subplots(figsize=(width, height), layout="constrained")[1] if ax is None else ax
 
 
-def finish(drawn: Axes, given: object, show: bool | None, save: Save) -> None:
+def finish(drawn: Axes, given: object, show: bool | None, save: Save, name: str) -> None:
     """Save and show the figure as asked; without a wish, as scanpy would."""
     import matplotlib.pyplot as plt
 
-    if save is not None:
+    if save is True or (isinstance(save, str) and re.fullmatch(r"\.\w+", save)):
+        from scanpy import settings
+
+        folder = Path(settings.figdir)
+        folder.mkdir(parents=True, exist_ok=True)
+        save = folder / (f"{name}.{settings.file_format_figs}" if save is True else name + save)
+    if save:
         drawn.get_figure(root=True).savefig(save, dpi=150, bbox_inches="tight")  # type: ignore[union-attr]
     if show is None:
         autoshow = sys.modules["scanpy"].settings.autoshow if "scanpy" in sys.modules else True

@@ -78,7 +78,7 @@ def grid(
     is_labelled = value == "zeros" and "accuracy" in get.scores(mdata, key)
     drawn.set(xlabel="Cell type" if is_labelled else "Subtype", ylabel="Gene group")
     name_result(drawn, ax, key)
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "grid")
     return drawn
 
 
@@ -138,5 +138,5 @@ def hypotheses(
     drawn[0].set_ylabel("Gene group")
     side_legend(drawn[-1], [Patch(color=image.to_rgba(np.array(level))) for level in LEVELS.values()], list(LEVELS))  # type: ignore[arg-type]
     name_result(drawn[0], ax, key)
-    finish(drawn[0], ax, show, save)
+    finish(drawn[0], ax, show, save, "hypotheses")
     return drawn

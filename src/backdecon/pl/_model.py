@@ -70,7 +70,7 @@ def composition(
     swatches(drawn, "x", list(colour.values()))
     drawn.set(xlabel="Cell type", ylabel="Subtype")
     name_result(drawn, ax, key)
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "composition")
     return drawn
 
 
@@ -149,5 +149,5 @@ def tables(
     drawn.grid(False)
     drawn.set_title(title, size="medium")
     name_result(drawn, ax, key)
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "tables")
     return drawn

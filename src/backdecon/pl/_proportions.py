@@ -131,7 +131,7 @@ def proportions(
         drawn[0].figure.suptitle(literal(title), wrap=True)
         if is_doubtful.any():
             footnote(drawn[0], f"{UNRELIABLE} Its differences between samples are unreliable")
-    finish(drawn[0], ax, show, save)
+    finish(drawn[0], ax, show, save, "proportions")
     return drawn[0] if kind == "bars" else drawn
 
 

@@ -116,7 +116,7 @@ def scores(
             _stripe(panel, len(rows))
     _head(drawn[0], verdict, set(pd.concat(tables)["standing"]), can_rank=can_rank)
     name_result(drawn[0], ax, key)
-    finish(drawn[0], ax, show, save)
+    finish(drawn[0], ax, show, save, "scores")
     return drawn
 
 

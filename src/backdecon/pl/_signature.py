@@ -107,5 +107,5 @@ def signature(
     swatches(drawn, "y", colours(types, palette, get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod)))
     colour_bar(drawn, image, "Share of the highest")  # type: ignore[arg-type]
     drawn.set_title(literal(title), size="medium")
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "signature")
     return drawn

@@ -78,7 +78,7 @@ def kaplan_meier(
             title += f"\nHazard ratio {test['hazard_ratio']:.2f} (95% CI {test['lower']:.2f} to {test['upper']:.2f})"
     drawn.set_title(title)
     side_legend(drawn, lines, entries, legend)
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "kaplan_meier")
     return drawn
 
 
@@ -134,7 +134,7 @@ def cox(
     drawn.set_xlabel(f"{AXIS_LABELS[cases.fractions.attrs['fraction']]}: hazard ratio per SD")
     drawn.set_yticks(rows, [literal(name) for name in names])
     margin_labels(drawn, rows, result["p_adjusted"])
-    finish(drawn, ax, show, save)
+    finish(drawn, ax, show, save, "cox")
     return drawn
 
 

@@ -80,7 +80,7 @@ def virtual_cells(
         panel.set_title(title, fontsize="medium")
     handles = [Patch(color=own) for own in colour[:-1]]
     side_legend(panels[n_columns - 1 if ax is None else -1], handles, names, LEGEND_TITLES[color])
-    finish(panels[0], ax, show, save)
+    finish(panels[0], ax, show, save, "virtual_cells")
     return panels
 
 
