@@ -6,7 +6,6 @@ from itertools import pairwise
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-import scanpy as sc
 from tissue_data import Tissue
 
 import backdecon as bd
@@ -59,10 +58,9 @@ def test_a_plot_goes_into_the_given_axes_and_is_saved(plot, tmp_path):
     assert (tmp_path / "plot.png").stat().st_size > 0
 
 
-@pytest.mark.parametrize(("save", "files"), [(True, ["tables.svg"]), (".pdf", ["tables.pdf"]), (False, [])])
+@pytest.mark.parametrize(("save", "files"), [(True, ["tables.pdf"]), (".svg", ["tables.svg"]), (False, [])])
 def test_save_follows_scanpy(save, files, tmp_path, monkeypatch):
-    monkeypatch.setattr(sc.settings, "figdir", tmp_path / "figures")
-    monkeypatch.setattr(sc.settings, "file_format_figs", "svg")
+    monkeypatch.chdir(tmp_path)
     draw("tables", compared(3, 8), save=save)
     assert [path.name for path in tmp_path.glob("figures/*")] == files
 
