@@ -93,6 +93,9 @@ def all_calls(job: Job, folder: Path) -> dict[str, Callable[[], object]]:
             f"get.{name}": on(getattr(bd.get, name), *(["tested"] if name in ("grid", "hypotheses") else []))
             for name in bd.get.__all__
         },
+        "get.change_scores": lambda: bd.get.change_scores(kept["changes"]),
+        "pl.volcano": drawn(bd.pl.volcano, mdata, lambda: kept["changes"]),
+        "pl.gene_change": drawn(bd.pl.gene_change, mdata, lambda: kept["changes"], lambda: kept["changes"]["gene"][0]),
         **{
             f"pl.{name}": drawn(getattr(bd.pl, name), mdata)
             for name in ["scores", "assignments", "signature", "composition", "tables", "cells", "evaluation"]

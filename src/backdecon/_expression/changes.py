@@ -12,8 +12,8 @@ from .explanations import Attribution, Explanations
 from .mixture import CohortMixture, Tissue
 from .regression import CHANGE_SD, Terms
 from .screen import Screen
+from .table import ALL, UNATTRIBUTED
 
-ALL, UNATTRIBUTED = "all", "unattributed"
 MIN_READS = 10
 MIN_GENES = 20
 _LISTED_SHARE = 0.01

@@ -122,8 +122,7 @@ def _profiles(reference: Reference) -> tuple[Floats, Floats]:
     if reference.kind == "signature":
         molecule = np.quantile(reference.mean[reference.mean > 0], 0.02)
         return np.maximum(reference.mean, molecule / 2), (reference.mean + molecule) * molecule
-    detected = reference.n_detected > 0
-    molecule = np.quantile(reference.counts[detected] / reference.n_detected[detected], 0.1)
+    molecule = reference.one_molecule
     counts, depth = reference.counts / molecule, reference.totals / molecule / MILLION
     exposure = depth + 0.5 * depth.sum() / (counts.sum(axis=1, keepdims=True) + 1)
     variance = reference.variance / reference.n_cells

@@ -1,6 +1,7 @@
 """Stored results as data frames."""
 
 from ._against_truth import against_truth
+from ._change_scores import change_scores
 from ._grids import grid, hypotheses
 from ._model import assignments, model, scores
 from ._proportions import colors, proportions, proportions_adata, signature
@@ -10,6 +11,7 @@ from ._summary import summary
 __all__ = [
     "against_truth",
     "assignments",
+    "change_scores",
     "colors",
     "grid",
     "hypotheses",

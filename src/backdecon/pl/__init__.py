@@ -3,6 +3,7 @@
 from ._assignments import assignments
 from ._associations import differences, trait_regression
 from ._cells import cells
+from ._changes import gene_change, volcano
 from ._evaluation import evaluation
 from ._grids import grid, hypotheses
 from ._model import composition, tables
@@ -19,6 +20,7 @@ __all__ = [
     "cox",
     "differences",
     "evaluation",
+    "gene_change",
     "grid",
     "hypotheses",
     "kaplan_meier",
@@ -28,4 +30,5 @@ __all__ = [
     "tables",
     "trait_regression",
     "virtual_cells",
+    "volcano",
 ]

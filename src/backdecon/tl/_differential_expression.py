@@ -8,9 +8,10 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
-from backdecon._expression.changes import ALL, UNATTRIBUTED, change_table, expressed_genes
+from backdecon._expression.changes import change_table, expressed_genes
 from backdecon._expression.questions import read_questions
 from backdecon._expression.sources import read_composition
+from backdecon._expression.table import ALL, UNATTRIBUTED
 from backdecon._outcomes.clinical import complete_rows
 
 
@@ -110,7 +111,12 @@ def differential_expression(
         compared = f"{question.group} against {question.control}" if question.control else question.group
         logger.info(f"{compared}: {len(genes):,} genes tested in {len(question.rows):,} samples. Changed: {found}")
     table = pd.concat(tables, ignore_index=True).astype({"group": "category", "reference": "category"})
+    tumour = list(composition.reference.malignant) or None
     source = {"groupby": groupby, "proportions": composition.key, "sc_mod": sc_mod, "bulk_mod": bulk_mod}
-    table.attrs = {"analysis": "differential_expression", "variable": variable, "fdr": fdr, "source": source}
-    table.attrs["malignant"] = list(composition.reference.malignant)
+    table.attrs = {
+        "analysis": "differential_expression",
+        "variable": variable,
+        "fdr": fdr,
+        "source": source | {"malignant": tumour},
+    }
     return table
