@@ -3,6 +3,8 @@
 import numpy as np
 from reference_data import expected, given
 
+from backdecon._matrix.bulk import Bulk
+from backdecon._matrix.view import BulkView
 from backdecon._methods.contract import Problem
 from backdecon._methods.factorisation import Factors
 
@@ -26,11 +28,16 @@ def mixtures(n_types=3, n_genes=90, n_samples=30, seed=0):
     return profiles @ fractions.T * rng.lognormal(0, 0.05, (n_genes, n_samples)), profiles, fractions
 
 
+def view_of(bulk):
+    """Show genes x samples as they are."""
+    genes, samples = map(np.arange, bulk.shape)
+    return BulkView(Bulk(bulk.T, np.full(len(samples), 1e6), None, genes), genes, samples)
+
+
 def problem_of(bulk, n_types=3, *, genes=None, signature=None, seed=0):
     return Problem(
         genes=np.array([f"g{i}" for i in range(len(bulk))]) if genes is None else genes,
-        bulk=bulk,
-        depth=None,
+        view=view_of(bulk),
         types=[f"c{k}" for k in range(n_types)],
         signature=signature,
         reference=None,

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from factorisation_data import view_of
 from reference_data import expected
 from regression_data import assert_matches, mixtures, signature_and_bulk
 from scipy.optimize import nnls
@@ -38,8 +39,7 @@ def test_too_few_genes_to_choose_a_cap_are_reported():
     signature, bulk, truth = mixtures(n_genes=6)
     problem = Problem(
         genes=np.array(list("fedcba")),
-        bulk=bulk,
-        depth=None,
+        view=view_of(bulk),
         types=list("ABCD"),
         signature=signature,
         reference=None,

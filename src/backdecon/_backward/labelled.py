@@ -12,8 +12,9 @@ from backdecon._inputs.gene_groups import find_markers
 from backdecon._methods import DEFAULT_METHOD, METHODS
 from backdecon._methods.lineup import Lineup, numbers_of_types
 from backdecon._methods.run import run_method
+from backdecon._methods.screening import screened
 from backdecon._reference.reference import Reference
-from backdecon._reference.sums import summarise_halves
+from backdecon._reference.sums import summarise, summarise_halves
 from backdecon._store.results import Result
 
 from .binned import BinnedCells, ZeroRule, bin_cells
@@ -38,6 +39,13 @@ class Training:
     binned: BinnedCells
     expression: ExpressionModel
 
+    def on_all_genes(self) -> Reference:
+        """Describe all cells on all shared genes, even if the comparison reads only markers."""
+        inputs = self.setup.inputs
+        if len(self.all_cells.genes) == len(inputs.genes):
+            return self.all_cells
+        return summarise(inputs.cells, inputs.genes, self.types, purified=False)
+
     def compare(self, candidates: list[Candidate]) -> Comparison:
         """Rank the candidates on the held-out cells."""
         comparison = self.binned.compare(self.setup, candidates, [self.expression], self.held_out, self.types)
@@ -52,6 +60,7 @@ def train(
     markers_only: bool,
     states: Labels | None = None,
     cell_size: Mapping[Any, float] | None = None,
+    malignant: str | Sequence[str] | None = None,
 ) -> Training:
     """Derive markers, signature and tables from the training half."""
     inputs, held_out = setup.inputs, setup.hold_out(types.codes)
@@ -59,7 +68,7 @@ def train(
     if markers_only and setup.markers is not None:
         cells, genes = cells.select(setup.markers.genes).cached(), genes[setup.markers.genes]
     halves = summarise_halves(cells, genes, types, held_out, donors=setup.donors, states=states, purified=False)
-    reference, all_cells = (half.with_sizes(cell_size) for half in halves)
+    reference, all_cells = (half.with_sizes(cell_size).with_malignant(malignant) for half in halves)
     markers = setup.markers or find_markers(inputs, reference)
     rows = genes.get_indexer(inputs.genes[markers.genes])
     binned = bin_cells(inputs, markers, cells.select(rows), types, zeros)
@@ -73,7 +82,8 @@ def compare_labelled(
 ) -> tuple[Comparison, Result]:
     """Rank the methods, and fit the best to all cells; or the default one, if the data cannot rank them."""
     setup, binned, reference = training.setup, training.binned, training.reference
-    inputs, numbers = setup.inputs, numbers_of_types(n_types, [len(reference.types)])
+    numbers = numbers_of_types(n_types, [len(reference.types)])
+    inputs = screened(setup.inputs, training.all_cells, training.on_all_genes)
     runs = {}
     for name, method in lineup.usable(reference, enough_samples=inputs.bulk.n_obs >= min(numbers)).items():
         run = partial(run_method, method, inputs, seed=setup.seed, options=lineup.options[name])

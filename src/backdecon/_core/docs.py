@@ -25,6 +25,10 @@ SHARED = {
         markers
             A dict of group to genes, or a column of ``.var``, used as given. By default a ``gene_group`` column that
             you wrote is used; otherwise markers are selected, by the rule of :func:`backdecon.pp.marker_genes`.""",
+    "malignant": """
+        malignant
+            The type or types that are cancer cells. Their profile may differ in every patient, and their fraction is
+            the tumour's purity. By default those that a saved reference names.""",
     "cell_size": """
         cell_size
             RNA per cell of each type, in any one unit, to convert RNA fractions into fractions of cells.

@@ -17,9 +17,14 @@ def normalised(weights: Floats) -> Floats:
 
 
 def convert(fractions: Floats, source: Fraction, target: Fraction, cell_size: Floats | None) -> Floats:
-    """Convert fractions, whose last axis is the types, given the RNA per cell of each type."""
+    """Convert fractions, whose last axis is the types, given the RNA per cell of each type.
+
+    A further last column, for the unknown, keeps its share.
+    """
     if source == target:
         return normalised(fractions)
     if cell_size is None or "neither" in (source, target):
         raise ValueError(f"Fractions of the kind {source!r} cannot be converted to {target!r} without cell sizes.")
-    return normalised(fractions * np.asarray(cell_size) ** (1 if target == "rna" else -1))
+    known, rest = np.split(normalised(fractions), [len(cell_size)], axis=-1)
+    known = normalised(known * np.asarray(cell_size) ** (1 if target == "rna" else -1))
+    return np.concatenate([known * (1 - rest.sum(axis=-1, keepdims=True)), rest], axis=-1)

@@ -14,6 +14,7 @@ from backdecon._genes.matching import GeneMatch, match_genes
 from backdecon._matrix.bulk import Bulk, Unit, read_bulk_units
 from backdecon._matrix.cells import Cells
 from backdecon._matrix.storage import find_cells, warn_of_cut_genes
+from backdecon._matrix.view import BulkView
 from backdecon._reference.merging import merge_types
 from backdecon._reference.reference import Reference
 from backdecon._reference.saved import from_anndata, is_saved_reference
@@ -40,6 +41,8 @@ class Inputs:
     units: dict[Unit, Bulk]
     source: Cells | AnnData | None = None
     """Single cells, or a reference as `pp.reference` makes it."""
+    flags: Ints | None = None
+    """Why each sample is left out, or zero, once they have been screened."""
 
     @property
     def genes(self) -> pd.Index:
@@ -59,6 +62,11 @@ class Inputs:
         if self.sc is None or not isinstance(self.source, Cells):
             raise ValueError(NEEDS_CELLS)
         return self.sc
+
+    def view(self, genes: Ints, unit: Unit = "tpm") -> BulkView:
+        """Return the shared genes at these positions, in the samples that are not flagged."""
+        used = np.arange(self.bulk.n_obs) if self.flags is None else np.flatnonzero(self.flags == 0)
+        return BulkView(self.units[unit], genes, used)
 
     def positions(self, reference: Reference) -> Ints:
         """Return the positions of a reference's genes among the shared ones."""

@@ -38,22 +38,23 @@ def reopen(mdata: MuData, stored: StoredResult, sc_mod: str | None, bulk_mod: st
     """Return a result's bulk and reference, on all shared genes and with the types in the result's order.
 
     A result that used nothing in the MuData, as from `signature=` or a reference-free method, gets its own signature.
+    The samples that the result left out are flagged in the inputs.
     """
     key, record, arguments = stored.key, stored.record, stored.arguments
     inputs = reopen_inputs(mdata, key, record, sc_mod, bulk_mod, bulk_only=not record["from_modality"])
     genes, signature = stored_signature(inputs, stored)
     if not record["from_modality"]:
-        own = Reference.of_signature(np.maximum(signature, 0), inputs.genes[genes], stored.types)
+        own = Reference.of_signature(np.maximum(signature, 0), inputs.genes[genes], stored.known_types)
         reference = inputs.in_bulk_units(own)
     else:
         keys = {name: arguments.get(name) for name in ("donor_key", "state_key")}
         reference = inputs.reference(arguments.get("groupby"), **keys)
         _check_reference(inputs, reference, stored, genes)
-        reference = in_order(reference, [name for name in stored.types if name in reference.types])
+        reference = in_order(reference, [name for name in stored.known_types if name in reference.types])
     if "cell_size" in record:
-        sizes = dict(zip(stored.types, record["cell_size"], strict=False))
+        sizes = dict(zip(stored.known_types, record["cell_size"], strict=False))
         reference = replace(reference.with_sizes(sizes), size_source=record.get("size_source", ""))
-    return inputs, reference
+    return replace(inputs, flags=stored.flags()), reference.with_malignant(arguments.get("malignant"))
 
 
 def stored_signature(inputs: Inputs, stored: StoredResult) -> tuple[Ints, Floats]:
@@ -76,10 +77,10 @@ def changed_since(key: str, record: Mapping[str, Any], what: str) -> ValueError:
 
 def _check_reference(inputs: Inputs, reference: Reference, stored: StoredResult, genes: Ints) -> None:
     digests, groupby = stored.record["digests"], stored.arguments.get("groupby")
-    if not set(reference.types) <= set(stored.types) or len(reference.types) != len(
-        digests.get("reference", stored.types)
+    if not set(reference.types) <= set(stored.known_types) or len(reference.types) != len(
+        digests.get("reference", stored.known_types)
     ):
-        what = f"The types, which are now {listed(reference.types, 10)} and were {listed(stored.types, 10)},"
+        what = f"The types, which are now {listed(reference.types, 10)} and were {listed(stored.known_types, 10)},"
         raise changed_since(stored.key, stored.record, what)
     if "reference" in digests and differ(inputs.profile_digests(reference, genes), digests["reference"]).any():
         is_relabelled = "labels" in digests and digests["labels"] != inputs.label_digest(groupby)

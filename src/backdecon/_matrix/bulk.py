@@ -59,6 +59,20 @@ class Bulk:
         weights = (MILLION / self.totals / len(self.totals)).astype(np.result_type(self.values.dtype, np.float32))
         return np.bincount(self.columns[matched], (weights @ self.values)[matched]).astype(float)
 
+    @cached_property
+    def n_expressed(self) -> Ints:
+        """Each sample's number of genes that are not zero."""
+        return np.concatenate([(batch != 0).sum(axis=1) for batch in _batches(self.values)])
+
+    @cached_property
+    def one_read(self) -> Floats:
+        """The value of one read in each sample, per million: from the depth, or else its least value but zero."""
+        if self.depth is not None:
+            return MILLION / self.depth
+        batches = map(dense, _batches(self.values))
+        smallest = np.concatenate([np.where(batch > 0, batch, np.inf).min(axis=1) for batch in batches])
+        return np.where(self.n_expressed < self.values.shape[1], smallest * MILLION / self.totals, 0)
+
     @property
     def expressed(self) -> Bools:
         """For each shared gene, whether any sample has it."""

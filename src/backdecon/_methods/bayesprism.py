@@ -35,7 +35,7 @@ class PrismFit(NamedTuple):
 
 
 def bayesprism(
-    counts: Floats, state_type: Ints, bulk: Floats, *, update: bool = True, malignant: int | None = None
+    counts: Floats, state_type: Ints, bulk: Floats, *, update: bool = True, malignant: int | Ints | None = None
 ) -> PrismFit:
     """Fit the bulk's counts, given the pooled counts of the cell states, genes x states, and each state's type."""
     membership = np.eye(state_type.max() + 1)[state_type]
@@ -48,8 +48,9 @@ def bayesprism(
         psi = _adapt(profiles(counts @ membership), (phi * (ratio @ states)) @ membership)
 
         def with_own_tumour(sample: slice) -> Floats:
-            reads = ratio[:, sample] * (phi @ (states[sample] * (state_type == malignant)).T)
-            own = np.where(np.arange(psi.shape[1]) == malignant, profiles(reads), psi)
+            own = psi.copy()
+            for k in np.ravel(cast("Ints", malignant)):
+                own[:, [k]] = profiles(ratio[:, sample] * (phi @ (states[sample] * (state_type == k)).T))
             return shares(poisson_mixture(own, bulk[:, sample]), axis=1)
 
         if malignant is None:
@@ -112,16 +113,18 @@ def usable_genes(problem: Problem) -> Bools:
 def fit(problem: Problem, *, update: bool = True, malignant: str | None = None) -> Fit:
     """Run BayesPrism, counting each sample as a million reads.
 
-    `update=False` stops after the first stage. The type named by `malignant` gets a profile for each sample.
+    `update=False` stops after the first stage. Each malignant type gets a profile for each sample; the option
+    `malignant` names one for this method alone.
     """
     if malignant is not None and str(malignant) not in problem.types:
         raise ValueError(f"malignant={malignant!r} is not a cell type. Choose one of {listed(problem.types, 20)}.")
-    if malignant is not None and not update:
+    names = problem.malignant if malignant is None else [str(malignant)]
+    if names and not update:
         raise ValueError("`malignant` acts only on the update of the profiles. Leave it out, or pass update=True.")
     reference = cast("Reference", problem.reference)
     genes = usable_genes(problem)
     counts, state_type = state_counts(reference)
-    tumour = None if malignant is None else problem.types.index(str(malignant))
+    tumour = np.flatnonzero(np.isin(problem.types, names)) if names else None
     result = bayesprism(counts[genes], state_type, problem.bulk[genes], update=update, malignant=tumour)
     # The shares are of the kept genes, which hold a different part of each type's RNA.
     return Fit(fractions=result.fractions * reference.totals / reference.counts[genes].sum(axis=0))
@@ -136,4 +139,5 @@ METHOD = Method(
     genes="all",
     unit="counts",
     needs_counts=True,
+    models_malignant=True,
 )

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from backdecon._core.fractions import Fraction
+from backdecon._core.intervals import Uncertainty
 from backdecon._core.types import Floats
+from backdecon._matrix.view import BulkView
 from backdecon._reference.reference import Reference
 from backdecon._reference.sampling import CellSample
 
@@ -19,21 +22,31 @@ class Problem:
 
     genes: np.ndarray
     """Gene names, as the reference spells them."""
-    bulk: Floats
-    """Genes x samples, float64. Each sample was scaled to a million over all of its genes, before any was left out."""
+    view: BulkView
+    """The bulk on these genes, for a method that reads it in parts."""
     samples: np.ndarray | None = None
     """The samples' names, for a user's function."""
-    depth: Floats | None
-    """Each sample's total count, so that ``bulk * depth / MILLION`` is counts. None if the bulk is not counts."""
     types: list[str]
     """Names of the cell types, or placeholders that only give a reference-free method its number of components."""
     signature: Floats | None
     """Genes x types, on the scale of `bulk`. None for a reference-free run."""
     reference: Reference | None
     """None without labelled cells or purified samples."""
+    malignant: tuple[str, ...] = ()
+    """The types whose profile differs from patient to patient."""
     rng: np.random.Generator
     sample_cells: Callable[[int, np.random.Generator], CellSample] | None = None
     """For a method that declares `needs_single_cells`."""
+
+    @cached_property
+    def bulk(self) -> Floats:
+        """Genes x samples, float64. Each sample was scaled to a million before any gene was left out."""
+        return self.view.per_million()
+
+    @property
+    def depth(self) -> Floats | None:
+        """Each sample's total count, so that ``bulk * depth / MILLION`` is counts. None if the bulk is not counts."""
+        return self.view.depth
 
     def cells(self, per_type: int) -> CellSample:
         """Read at most so many random cells of each type."""
@@ -51,8 +64,8 @@ class Fit:
     """The problem's genes x types, if the method fits profiles of its own."""
     cell_size: Floats | None = None
     """RNA per cell of each type, if the method has its own estimate; otherwise the reference's is used."""
-    draws: Floats | None = None
-    """Draws x samples x types from the uncertainty of `fractions`; stored as an interval."""
+    uncertainty: Uncertainty | None = None
+    """Of `fractions`, which must then be of RNA and sum to one."""
     per_sample: Mapping[str, np.ndarray] = field(default_factory=dict)
     """Further arrays with a row per sample, which are stored so that they follow their samples."""
     loadings: Callable[[csr_array], Floats] | None = None
@@ -84,5 +97,7 @@ class Method:
     """The number of donors in which each type must occur."""
     extra: str | None = None
     """The optional dependency that it needs. Such a method runs only when asked for."""
+    models_malignant: bool = False
+    """Whether it lets the profile of malignant types differ between samples."""
     separable: bool = False
     """Whether a sample's result is independent of the other samples, so that a cohort can be cut into batches."""

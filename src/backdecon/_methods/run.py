@@ -9,20 +9,23 @@ import numpy as np
 import pandas as pd
 
 from backdecon._core.fractions import Fraction, convert
-from backdecon._core.messages import listed, progress, warn
+from backdecon._core.messages import listed, progress
 from backdecon._core.threads import thread_map
 from backdecon._core.types import Floats, Ints, Seed
 from backdecon._inputs.inputs import Inputs
 from backdecon._matrix.sizes import COUNTED_SIZES
 from backdecon._reference.reference import Reference
 from backdecon._reference.sampling import sample_cells
-from backdecon._store.results import Result
+from backdecon._store.results import UNKNOWN, Flag, Result
 
 from .components import component_names, name_components
 from .contract import Fit, Method, Problem
+from .robust.mixture import measure_known
+from .robust.remainder import Known
+from .screening import flagged
 
 SAMPLES_PER_BATCH = 250
-INTERVAL = (0.05, 0.95)
+ASSUMED_SIZES = "the assumption that malignant cells hold more RNA than the others, and those alike"
 
 
 def draw_seed(rng: Seed) -> int:
@@ -40,41 +43,59 @@ def run_method(
     options: Mapping[str, Any] | None = None,
     fraction: Fraction = "cell",
     n_types: int | None = None,
+    unknown: bool = False,
 ) -> Result:
     """Run a method on the markers, which are positions among the shared genes, or on all of the reference's genes.
 
-    Each run starts anew from `seed`, so that a result does not depend on which other methods ran.
+    Each run starts anew from `seed`, so that a result does not depend on which other methods ran. The method never sees
+    the samples that are flagged in `inputs`. `unknown` is measured on all of the reference's genes, for any method.
     """
     genes = markers if method.genes == "markers" or reference is None else inputs.positions(reference)
+    inputs, known = _without_empty(inputs, method, genes), None
+    if reference is not None and unknown:
+        known = measure_unknown(inputs, reference).checked("unknown=True")
     if reference is not None and genes is markers:
         reference = reference.select(pd.Index(inputs.positions(reference)).get_indexer(genes))
-    is_free = method.needs == "nothing" or (method.needs == "optional signature" and n_types is not None)
-    if is_free or reference is None:
-        n_types = n_types or (0 if reference is None else len(reference.types))
-        problem = make_problem(method, inputs, None, genes, seed, n_types)
-        result = _result(method, problem, _fit(method, problem, options, inputs), genes, None, fraction)
-        return result if reference is None else name_components(result, reference.mean, reference.types)
-    problem = make_problem(method, inputs, reference, genes, seed)
-    return _result(method, problem, _fit(method, problem, options, inputs), genes, reference, fraction)
+    given = None if is_reference_free(method, n_types) else reference
+    n_types = n_types or (0 if reference is None else len(reference.types))
+    problem = make_problem(method, inputs, given, genes, seed, n_types)
+    fit = _fit_in_batches(method, problem, options or {})
+    result = _result(method, problem, fit, genes, given, fraction, known)
+    if given is None and reference is not None:
+        result = name_components(result, reference.mean, reference.types)
+    return _with_all_samples(result, inputs)
+
+
+def is_reference_free(method: Method, n_types: int | None) -> bool:
+    """Tell whether a method runs without the reference's profiles, even if there are any."""
+    return method.needs == "nothing" or (method.needs == "optional signature" and n_types is not None)
+
+
+def measure_unknown(inputs: Inputs, reference: Reference) -> Known:
+    """Measure what the types leave of the samples that are not flagged. Malignant types have taken it all."""
+    bulk = inputs.view(inputs.positions(reference))
+    if reference.malignant:
+        return Known(np.ones(bulk.n_samples), 0, has_common_genes=True)
+    return measure_known(reference, bulk)
 
 
 def make_problem(
     method: Method, inputs: Inputs, reference: Reference | None, genes: Ints, seed: int, n_types: int = 0
 ) -> Problem:
-    """Check and align the arrays. `genes` are the reference's, as positions among the shared ones."""
-    bulk, labels = inputs.units[method.unit], None if reference is None else reference.labels
+    """Check and align the arrays of the samples that are not flagged. `genes` are positions among the shared ones."""
+    view, labels = inputs.view(genes, method.unit), None if reference is None else reference.labels
     problem = Problem(
         genes=inputs.genes.to_numpy()[genes],
-        bulk=bulk.per_million(genes),
-        samples=inputs.bulk.obs_names.to_numpy(),
-        depth=bulk.depth,
+        view=view,
+        samples=inputs.bulk.obs_names.to_numpy()[view.samples],
         types=component_names(n_types) if reference is None else reference.types,
         signature=None if reference is None else reference.mean,
         reference=None if reference is None or reference.kind == "signature" else reference,
+        malignant=() if reference is None else reference.malignant,
         rng=np.random.default_rng(seed),
         sample_cells=None if labels is None else partial(sample_cells, inputs.cells.select(genes), labels),
     )
-    _check_problem(problem, inputs.bulk.obs_names)
+    _check_problem(problem)
     return problem
 
 
@@ -85,35 +106,28 @@ def cell_loadings(key: str, inputs: Inputs, result: Result | None) -> dict[str, 
     return {f"obsm/X_{key}": inputs.cells.select(result.genes).project(result.loadings)}
 
 
-def _fit(method: Method, problem: Problem, options: Mapping[str, Any] | None, inputs: Inputs) -> Fit:
-    fit = _fit_in_batches(method, problem, options or {})
-    if not (failed := ~(fit.fractions.sum(axis=1) > 0)).any():
-        return fit
-    message = f"{method.name} found no fractions for the samples {listed(inputs.bulk.obs_names[failed])}"
-    if failed.all():
-        raise ValueError(f"{message}. Check that the reference and the bulk are of the same tissue.")
-    warn(f"{message}, so theirs are NaN.")
-    return replace(fit, fractions=np.where(failed[:, None], np.nan, fit.fractions))
+def _without_empty(inputs: Inputs, method: Method, genes: Ints) -> Inputs:
+    """Flag the samples that are zero in all of these genes."""
+    view = inputs.view(genes, method.unit)
+    empty = view.samples[view.sums() == 0]
+    if len(empty) == view.n_samples:
+        raise ValueError(f"Every sample is zero in all {len(genes):,} genes used: {listed(inputs.genes[genes])}.")
+    return flagged(inputs, empty, Flag.EMPTY)
 
 
 def _fit_in_batches(method: Method, problem: Problem, options: Mapping[str, Any]) -> Fit:
     """Fit, keeping the memory of a large cohort bounded and its progress visible."""
-    n_samples = problem.bulk.shape[1]
-    if not method.separable or n_samples <= SAMPLES_PER_BATCH:
+    if not method.separable or problem.view.n_samples <= SAMPLES_PER_BATCH:
         return method.fit(problem, **options)
 
     def fit_batch(start: int) -> Fit:
-        samples = slice(start, start + SAMPLES_PER_BATCH)
-        depth = None if problem.depth is None else problem.depth[samples]
-        return method.fit(replace(problem, bulk=np.ascontiguousarray(problem.bulk[:, samples]), depth=depth), **options)
+        return method.fit(replace(problem, view=problem.view.take(slice(start, start + SAMPLES_PER_BATCH))), **options)
 
-    starts = range(0, n_samples, SAMPLES_PER_BATCH)
+    starts = range(0, problem.view.n_samples, SAMPLES_PER_BATCH)
     fits = list(progress(thread_map(fit_batch, starts), method.name, len(starts)))
-    draws = [fit.draws for fit in fits if fit.draws is not None]
     return replace(
         fits[0],
         fractions=np.concatenate([fit.fractions for fit in fits]),
-        draws=np.concatenate(draws, axis=1) if draws else None,
         per_sample={name: np.concatenate([fit.per_sample[name] for fit in fits]) for name in fits[0].per_sample},
         # A separable method's arrays of details have a row per sample.
         details={
@@ -124,26 +138,45 @@ def _fit_in_batches(method: Method, problem: Problem, options: Mapping[str, Any]
 
 
 def _result(
-    method: Method, problem: Problem, fit: Fit, genes: Ints, reference: Reference | None, wanted: Fraction
+    method: Method,
+    problem: Problem,
+    fit: Fit,
+    genes: Ints,
+    reference: Reference | None,
+    wanted: Fraction,
+    known: Known | None,
 ) -> Result:
     """Convert a fit to the wanted kind of fraction, if cell sizes allow; the result says which kind it is."""
     size, size_source = (None, "") if reference is None else (reference.cell_size, reference.size_source)
     if fit.cell_size is not None and size_source == COUNTED_SIZES:
         size = fit.cell_size
+    elif fit.cell_size is not None and size is None and problem.malignant:
+        size, size_source = fit.cell_size, ASSUMED_SIZES
     # A method with sizes of its own reports cells of those sizes, which need not be the best that are known.
     given: Fraction = "rna" if fit.cell_size is not None and method.fraction == "cell" else method.fraction
     kind = given if given == "neither" or size is None else wanted
+    fractions = np.where(fit.fractions.sum(axis=1, keepdims=True) > 0, fit.fractions, np.nan)
+    fractions = convert(convert(fractions, method.fraction, given, fit.cell_size), given, kind, size)
 
-    def converted(fractions: Floats) -> Floats:
-        return convert(convert(fractions, method.fraction, given, fit.cell_size), given, kind, size)
+    types, uncertainty, per_sample, details = problem.types, fit.uncertainty, dict(fit.per_sample), dict(fit.details)
+    if uncertainty is not None and size is not None and kind == "cell":
+        uncertainty = uncertainty.scaled(fit.fractions, 1 / size)
+    if known is not None:
+        # The unknown cells are taken to be as large as the known ones, so that their share is the same in both kinds.
+        types, rest = [*types, UNKNOWN], known.unknown + 0 * fractions[:, 0]
+        fractions = np.column_stack([fractions * (1 - rest[:, None]), rest])
+        uncertainty = uncertainty and uncertainty.with_rest(rest, known.error)
+    if uncertainty is not None:
+        lower, upper = uncertainty.bounds(fractions, np.eye(len(types)))
+        per_sample |= {"lower": lower, "upper": upper, "noise": uncertainty.noise}
+        details |= {"relative_covariance": uncertainty.relative, "absolute_covariance": uncertainty.absolute}
 
     signature = problem.signature if fit.signature is None else fit.signature
     assert signature is not None, "a method without a signature returns its own"
-    bounds = () if fit.draws is None else np.quantile(converted(fit.draws), INTERVAL, axis=0)
     return Result(
         method=method.name,
-        types=problem.types,
-        fractions=converted(fit.fractions),
+        types=types,
+        fractions=fractions,
         fraction=kind,
         genes=genes,
         signature=signature,
@@ -151,22 +184,41 @@ def _result(
         reference_free=reference is None,
         cell_size=None if kind == "neither" else size,
         size_source=size_source,
-        per_sample={**dict(zip(("lower", "upper"), bounds, strict=False)), **fit.per_sample},
+        per_sample=per_sample,
         loadings=fit.loadings,
-        details=fit.details,
+        details=details,
     )
 
 
-def _check_problem(problem: Problem, samples: pd.Index) -> None:
-    n_genes, n_samples = problem.bulk.shape
+def _with_all_samples(result: Result, inputs: Inputs) -> Result:
+    """Flag the samples that the method could not fit, and give every flagged sample a row of NaN."""
+    used, is_unfitted = inputs.view(result.genes).samples, np.isnan(result.fractions).any(axis=1)
+    if is_unfitted.all():
+        raise ValueError(
+            f"{result.method} found no fractions for any sample. Check that the reference and the bulk are of the same "
+            "tissue."
+        )
+    flags = flagged(inputs, used[is_unfitted], Flag.UNFITTED).flags
+    if flags is None or not flags.any():
+        return result
+
+    def padded(values: np.ndarray) -> Floats:
+        rows = np.full((len(flags), *values.shape[1:]), np.nan)
+        rows[used] = values
+        return rows
+
+    per_sample = {name: padded(values) for name, values in result.per_sample.items()}
+    return replace(result, fractions=padded(result.fractions), per_sample=per_sample | {"flag": flags})
+
+
+def _check_problem(problem: Problem) -> None:
+    n_genes, n_samples = len(problem.genes), problem.view.n_samples
     n_types = len(problem.types)
     if n_genes < n_types:
         raise ValueError(
             f"Only {n_genes} gene(s) are left for {n_types} types: {listed(problem.genes)}. "
             "Give more markers, or data sets that share more genes."
         )
-    if (empty := ~problem.bulk.any(axis=0)).any():
-        raise ValueError(f"The samples {listed(samples[empty])} are zero in all {n_genes:,} genes used. Remove them.")
     if problem.signature is None:
         if not 2 <= n_types <= n_samples:
             raise ValueError(

@@ -11,12 +11,13 @@ from anndata import AnnData
 from mudata import MuData
 
 from backdecon._core.fractions import convert
+from backdecon._core.intervals import Uncertainty
 from backdecon._core.messages import listed
 from backdecon._core.types import Floats, Ints
 
 from .migrations import upgraded_record
 from .record import arguments_of
-from .results import OWN_COPY, SAMPLE_IDS
+from .results import OWN_COPY, SAMPLE_IDS, Flag
 from .slots import ROWS, ledger, modality, storable_frame
 
 
@@ -35,6 +36,11 @@ class StoredResult:
         """The true names of the columns."""
         return list(self.record["types"])
 
+    @property
+    def known_types(self) -> list[str]:
+        """Those of them that have a profile: all but the unknown."""
+        return self.types[:-1] if self.arguments.get("unknown") else self.types
+
     @cached_property
     def arguments(self) -> dict[str, Any]:
         """The arguments of the call."""
@@ -46,7 +52,7 @@ class StoredResult:
             table = self.record["per_sample"].get(name)
             return None if table is None else table[recorded_rows(self.bulk, self.record)]
         table = self.bulk.obsm.get(f"{name}_{self.key}")
-        return self._by_name(table, self.bulk.obs_names) if isinstance(table, pd.DataFrame) else table
+        return self._by_name(table, self.bulk.obs_names, self.types) if isinstance(table, pd.DataFrame) else table
 
     def table(self, name: str = "proportions") -> pd.DataFrame:
         """Return samples x types of ``"proportions"``, ``"lower"`` or ``"upper"``."""
@@ -60,8 +66,22 @@ class StoredResult:
             frame.attrs["calibrated_on"] = source
         return frame
 
+    def flags(self) -> Ints:
+        """Return why each sample has no fractions, or zero."""
+        flags = self.per_sample("flag")
+        if flags is None:
+            return np.where(self.table().isna().any(axis=1), Flag.UNFITTED, Flag.NONE)
+        return np.asarray(flags).ravel().astype(int)
+
+    def uncertainty(self) -> Uncertainty:
+        """Return what gives the interval of any sum of types."""
+        details, noise = self.record["details"], self.per_sample("noise")
+        if noise is None:
+            raise KeyError(f"The result {self.key!r} has no intervals of sums. Run `bd.tl.deconvolve` with 'robust'.")
+        return Uncertainty(details["relative_covariance"], details["absolute_covariance"], np.asarray(noise).ravel())
+
     def rna_fractions(self) -> Floats:
-        """Return the weights in which the types' profiles are mixed."""
+        """Return the shares of each sample's RNA, in the columns of `table`. A flagged sample's are NaN."""
         fractions = self.table().to_numpy()
         if self.record["fraction"] == "cell" and "cell_size" in self.record:
             return convert(fractions, "cell", "rna", self.record["cell_size"])
@@ -71,14 +91,14 @@ class StoredResult:
         """Return the genes x types that were used or fitted, with the bulk's gene names."""
         genes = self.bulk.var_names
         if self.is_displaced:
-            signature = pd.DataFrame(self.record["signature"], list(self.record["genes"]), self.types, copy=True)
+            signature = pd.DataFrame(self.record["signature"], list(self.record["genes"]), self.known_types, copy=True)
             return signature[signature.index.isin(genes)].rename_axis(genes.name)
-        values = self._by_name(self.bulk.varm[f"signature_{self.key}"], genes)
-        return pd.DataFrame(values, genes.copy(), self.types).dropna()
+        values = self._by_name(self.bulk.varm[f"signature_{self.key}"], genes, self.known_types)
+        return pd.DataFrame(values, genes.copy(), self.known_types).dropna()
 
-    def _by_name(self, stored: pd.DataFrame, index: pd.Index) -> np.ndarray:
+    def _by_name(self, stored: pd.DataFrame, index: pd.Index, types: list[str]) -> np.ndarray:
         """Select by name, since some versions of anndata accept a frame in any order."""
-        columns = storable_frame(np.empty((0, len(self.types))), stored.index[:0], self.types).columns
+        columns = storable_frame(np.empty((0, len(types))), stored.index[:0], types).columns
         rows = stored if stored.index.equals(index) else stored.loc[index]
         return rows[columns].to_numpy(copy=True)
 

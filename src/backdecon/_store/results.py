@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from enum import IntEnum
 from hashlib import blake2b
 from typing import Any
 
@@ -20,6 +21,26 @@ from .slots import ROWS, Container, check_name, check_writable, ledger, storable
 SAMPLE_IDS = "_sample"
 OWN_COPY = "_result "
 """Several MuData may hold one bulk, whose slots show the latest result. Each keeps its own under this prefix."""
+UNKNOWN = "unknown"
+"""The last column of a result that was made with ``unknown=True``. It has no profile and no cell size."""
+
+
+class Flag(IntEnum):
+    """Why a sample has no fractions. The numbers are stored."""
+
+    NONE = 0
+    FAILED = 1
+    FOREIGN = 2
+    EMPTY = 3
+    UNFITTED = 4
+
+
+FLAGS: dict[int, str] = {
+    Flag.FAILED: "the library failed, with a small part of the other samples' reads",
+    Flag.FOREIGN: "the reference's types make up little of the sample, as in another tissue",
+    Flag.EMPTY: "all the genes that the method uses are zero",
+    Flag.UNFITTED: "the method found no fractions",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,12 +50,12 @@ class Result:
     method: str
     types: list[str]
     fractions: Floats
-    """Samples x types; each row sums to one."""
+    """Samples x types; each row sums to one, but that of a flagged sample is NaN."""
     fraction: Fraction
     genes: Ints
     """The positions among the shared genes of those that were used."""
     signature: Floats
-    """Those genes x types."""
+    """Those genes x types, without `UNKNOWN`."""
     own_signature: bool = False
     """Whether the method fitted `signature` itself."""
     reference_free: bool = False
@@ -92,7 +113,8 @@ def store_result(
     if result is not None:
         tables = {"proportions": result.fractions, **result.per_sample}
         record.update(_described(result), call=_call_id(tables.values()))
-        profiles = np.full((bulk_columns.max() + 2, len(result.types)), np.nan)  # the extra row is for unmatched genes
+        n_profiles = result.signature.shape[1]
+        profiles = np.full((bulk_columns.max() + 2, n_profiles), np.nan)  # the extra row is for unmatched genes
         profiles[result.genes] = result.signature
         profiles = profiles[bulk_columns]
         for name, table in tables.items():
@@ -100,7 +122,7 @@ def store_result(
             bulk_slots[f"obsm/{name}_{key}"] = (
                 storable_frame(table, bulk.obs_names, result.types) if is_by_type else table
             )
-        bulk_slots[f"varm/signature_{key}"] = storable_frame(profiles, bulk.var_names, result.types)
+        bulk_slots[f"varm/signature_{key}"] = storable_frame(profiles, bulk.var_names, result.types[:n_profiles])
         used = ~np.isnan(profiles[:, 0])
         own_copy = {"per_sample": {name: table.copy() for name, table in tables.items()}, "signature": profiles[used]}
         own_copy["genes"] = bulk.var_names.to_numpy(object)[used]

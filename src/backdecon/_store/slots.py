@@ -18,7 +18,7 @@ LEDGER = "backdecon"
 FORMAT_VERSION = 2
 ROWS = "backdecon"
 """The table in the bulk's ``.obsm`` that tells, for each row, its sample and the call behind each key."""
-PER_SAMPLE = ("proportions", "lower", "upper")
+PER_SAMPLE = ("proportions", "lower", "upper", "noise", "flag")
 """Every name that a result's arrays can have in ``.obsm``, before its key."""
 
 Container: TypeAlias = AnnData | MuData

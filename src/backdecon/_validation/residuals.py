@@ -4,45 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backdecon._core.messages import progress
+from backdecon._core.threads import thread_map
 from backdecon._core.types import Floats, Ints
+from backdecon._matrix.view import BulkView
 from backdecon._methods.robust.profiles import Profiles
-from backdecon._methods.robust.regression import Samples
-from backdecon._methods.robust.stages import mismatch
-from backdecon._solvers.batches import map_batches
+from backdecon._methods.robust.regression import Samples, mismatch
+from backdecon._methods.robust.samples import read
 
 UNEXPLAINED_SCORE = 3
 """A gene is unexplained beyond so many standard deviations."""
 NAMED_GENES = 5
 SAMPLES_PER_BATCH = 64
 _STRONG_GENES = 2000
-
-
-class Residuals(NamedTuple):
-    """Matrices are genes x samples."""
-
-    level: Floats
-    """The ratio of each sample's typical gene to the mixture."""
-    expected: Floats
-    """The mixture, at that level."""
-    log_ratio: Floats
-    score: Floats
-    """`log_ratio` in standard deviations, of the platforms' mismatch and of counting together."""
-
-
-def residuals(profiles: Profiles, samples: Samples, fractions: Floats) -> Residuals:
-    """Compare all genes with the mixture in these RNA fractions."""
-    average = profiles.mean.mean(axis=1)
-    # Faint genes are mostly zero in a shallow sample, and tell neither its level nor its mismatch.
-    strong = np.argsort(-average)[: min(_STRONG_GENES, -(-len(average) // 2))]
-    mixture = profiles.mean @ fractions.T
-    level = np.exp(np.median(samples.select(strong).residual(mixture[strong]), axis=0))
-    expected = mixture * level
-    # The offset keeps genes that are faint on both sides from counting as large differences.
-    offset = samples.read + 0.1 * np.median(average) * level
-    log_ratio = np.log((samples.values + offset) / (expected + offset))
-    known = (profiles.variance @ fractions.T**2 * level**2 + samples.read * expected) / (expected + offset) ** 2
-    spread = np.sqrt(known + mismatch(log_ratio[strong], known[strong]))
-    return Residuals(level, expected, log_ratio, log_ratio / spread)
 
 
 class Agreement(NamedTuple):
@@ -54,15 +28,20 @@ class Agreement(NamedTuple):
     """For each sample, the unexplained genes that exceed the mixture most."""
 
 
-def agreement(profiles: Profiles, samples: Samples, fractions: Floats, markers: Ints) -> Agreement:
-    """Measure how well the fractions explain the bulk. Figures of fit use the markers, which depend on them most."""
+def agreement(profiles: Profiles, bulk: BulkView, fractions: Floats, markers: Ints) -> Agreement:
+    """Measure how well RNA fractions explain the bulk. Figures of fit use the markers, which depend on them most."""
+    average = profiles.mean.mean(axis=0)
+    # Faint genes are mostly zero in a shallow sample, and tell neither its level nor its mismatch.
+    strong = np.argsort(-average)[: min(_STRONG_GENES, -(-len(average) // 2))]
+    faint = 0.1 * np.median(average)
 
-    def summarise(batch: slice) -> Agreement:
-        part = samples.take(batch)
-        _, expected, log_ratio, score = residuals(profiles, part, fractions[batch])
+    def summarise(first: int) -> Agreement:
+        batch = slice(first, first + SAMPLES_PER_BATCH)
+        part = read(bulk.take(batch))
+        expected, log_ratio, score = _compare(profiles, part, fractions[batch], strong, faint)
         is_unexplained = np.abs(score) > UNEXPLAINED_SCORE
         fitted = np.log(expected[markers] + part.read)
-        highest = np.argsort(-score.T, axis=1)[:, :NAMED_GENES]
+        surplus = [(np.flatnonzero(own > UNEXPLAINED_SCORE), own) for own in np.ascontiguousarray(score.T)]
         return Agreement(
             {
                 "r": correlation(fitted, np.log(part.values[markers] + part.read)),
@@ -76,15 +55,34 @@ def agreement(profiles: Profiles, samples: Samples, fractions: Floats, markers: 
                 "score": score.sum(axis=1),
                 "unexplained_in": is_unexplained.sum(axis=1),
             },
-            [genes[own[genes] > UNEXPLAINED_SCORE] for genes, own in zip(highest, score.T, strict=True)],
+            [genes[np.argsort(-own[genes])[:NAMED_GENES]] for genes, own in surplus],
         )
 
-    parts = map_batches(summarise, len(fractions), SAMPLES_PER_BATCH, "Residuals")
-    return Agreement(
-        {name: np.concatenate([part.samples[name] for part in parts]) for name in parts[0].samples},
-        {name: np.sum([part.genes[name] for part in parts], axis=0) / len(fractions) for name in parts[0].genes},
-        [genes for part in parts for genes in part.surplus_genes],
+    starts = range(0, bulk.n_samples, SAMPLES_PER_BATCH)
+    by_sample, surplus_genes = [], []
+    by_gene: dict[str, Floats] = {}
+    for part in progress(thread_map(summarise, starts), "Residuals", len(starts)):
+        by_sample.append(part.samples)
+        surplus_genes += part.surplus_genes
+        by_gene = {name: by_gene.get(name, 0) + sums / bulk.n_samples for name, sums in part.genes.items()}
+    samples = {name: np.concatenate([part[name] for part in by_sample]) for name in by_sample[0]}
+    return Agreement(samples, by_gene, surplus_genes)
+
+
+def _compare(
+    profiles: Profiles, samples: Samples, fractions: Floats, strong: Ints, faint: float
+) -> tuple[Floats, Floats, Floats]:
+    """Return the mixture at each sample's level, the log ratio to it, and that in standard deviations."""
+    mixture = profiles.mean.T @ fractions.T
+    level = np.exp(
+        np.median(np.log((samples.values[strong] + samples.read) / (mixture[strong] + samples.read)), axis=0)
     )
+    expected = mixture * level
+    # The offset keeps genes that are faint on both sides from counting as large differences.
+    offset = samples.read + faint * level
+    log_ratio = np.log((samples.values + offset) / (expected + offset))
+    known = (profiles.variance.T @ (fractions.T * level) ** 2 + samples.read * expected) / (expected + offset) ** 2
+    return expected, log_ratio, log_ratio / np.sqrt(known + mismatch(log_ratio[strong], known[strong]))
 
 
 def correlation(left: Floats, right: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from ._against_truth import against_truth
 from ._change_scores import change_scores
+from ._flagged import flagged, tree
 from ._grids import grid, hypotheses
 from ._model import assignments, model, scores
 from ._proportions import colors, proportions, proportions_adata, signature
@@ -13,6 +14,7 @@ __all__ = [
     "assignments",
     "change_scores",
     "colors",
+    "flagged",
     "grid",
     "hypotheses",
     "model",
@@ -22,4 +24,5 @@ __all__ = [
     "scores",
     "signature",
     "summary",
+    "tree",
 ]

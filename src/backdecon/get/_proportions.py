@@ -1,7 +1,9 @@
 """Fractions per sample, and the profiles that go with them."""
 
-from typing import Literal
+from collections.abc import Mapping
+from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
@@ -9,11 +11,14 @@ from mudata import MuData
 from backdecon._backward.models import model_fractions
 from backdecon._backward.storage import find_comparison, record_of
 from backdecon._core.docs import documented
+from backdecon._core.messages import listed
+from backdecon._core.types import Labels
 from backdecon._reference.saved import is_saved_reference, types_column
 from backdecon._store.reading import find_result, result_keys, stored_results
 from backdecon._store.record import arguments_of
 from backdecon._store.slots import ledger, modality
 from backdecon._tables.colours import stored_colours
+from backdecon._tables.labels import as_text, renamed
 
 
 @documented
@@ -23,6 +28,7 @@ def proportions(
     *,
     model: str | None = None,
     bound: Literal["lower", "upper"] | None = None,
+    type_map: Mapping[Any, Any] | pd.Series | None = None,
     bulk_mod: str = "bulk",
 ) -> pd.DataFrame:
     """Return the fraction of each cell type in each bulk sample.
@@ -36,11 +42,16 @@ def proportions(
         the cells after :func:`backdecon.tl.backward`. ``"ensemble"`` is their mean, by the weights in the scores.
     bound
         An end of the 90% interval in place of the estimate, from methods that give one.
+    type_map
+        The sum that each type goes into, such as ``{"CD4 T": "T", "CD8 T": "T"}``. Other types keep their columns, and
+        those mapped to `None` are left out. With `bound`, each sum gets its own interval. That is often much narrower
+        than its types' together, since what one of two close types loses the other gains.
     %(bulk_mod)s
 
     Returns
     -------
-    Samples x types, each row summing to one. ``.attrs["fraction"]`` is ``"cell"``, ``"rna"`` or ``"neither"``.
+    Samples x types, each row summing to one, or NaN for a sample in :func:`backdecon.get.flagged`.
+    ``.attrs["fraction"]`` is ``"cell"``, ``"rna"`` or ``"neither"``.
     For fractions of cells, ``.attrs["size_source"]`` says where the cell sizes came from, or that they are a guess.
 
     Examples
@@ -56,9 +67,33 @@ def proportions(
         raise ValueError(
             f"`bound` must be 'lower' or 'upper', and a comparison's candidates have none; found {bound!r}."
         )
-    if model is None:
-        return find_result(mdata, key, bulk_mod).table(bound or "proportions")
-    return model_fractions(mdata, key, model, bulk)
+    if model is not None:
+        table = model_fractions(mdata, key, model, bulk)
+    else:
+        stored = find_result(mdata, key, bulk_mod)
+        table = stored.table(bound or "proportions")
+    if type_map is None:
+        return table
+    sums = _sums(type_map, list(table.columns))
+    members = sums.codes[:, None] == np.arange(len(sums.names))
+    if bound is None:
+        values = table.to_numpy() @ members
+    else:
+        values = stored.uncertainty().bounds(stored.table().to_numpy(), members)[bound == "upper"]
+    summed = pd.DataFrame(values, table.index, sums.names)
+    summed.attrs = table.attrs
+    return summed
+
+
+def _sums(type_map: Mapping[Any, Any] | pd.Series, types: list[str]) -> Labels:
+    names = {as_text(old): None if pd.isna(new) is True else new for old, new in type_map.items()}
+    if faulty := [old for old, new in names.items() if old not in types or pd.api.types.is_list_like(new)]:
+        raise ValueError(
+            f"`type_map` maps {listed(faulty)}, and the result has the types {listed(types, 20)}. "
+            "Write it as `{type: name of its sum}`."
+        )
+    sums = [names.get(name, name) for name in types]
+    return renamed(Labels(np.arange(len(types)), types), [None if name is None else as_text(name) for name in sums])
 
 
 @documented

@@ -26,6 +26,7 @@ from backdecon._inputs.gene_groups import Markers
 from backdecon._inputs.inputs import read_inputs
 from backdecon._methods.lineup import Methods, line_up
 from backdecon._methods.run import cell_loadings
+from backdecon._methods.screening import screened
 from backdecon._store.record import record_call
 from backdecon._store.results import Result, check_key, store_result
 from backdecon._store.slots import storable_frame
@@ -43,6 +44,7 @@ def backward(
     methods: Methods = None,
     hypotheses: Hypotheses | None = None,
     markers: Markers | None = None,
+    malignant: str | Sequence[str] | None = None,
     n_types: int | Sequence[int] | None = None,
     donor_key: str | None = None,
     state_key: str | None = None,
@@ -93,6 +95,7 @@ def backward(
             Given alone, it competes with M1 to M3.
     %(markers)s
         Without `groupby`, the groups come from :func:`backdecon.pp.gene_groups`.
+    %(malignant)s
     n_types
         The numbers of components for the reference-free methods. By default those of the labels or hypotheses.
     donor_key
@@ -142,7 +145,9 @@ def backward(
     call = record_call("backward", {name: value for name, value in locals().items() if name != "mdata"})
     _check_arguments(groupby, hypotheses, zeros, min_posterior, level_threshold)
     lineup = line_up(methods, options)
-    inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
+    if malignant is not None and groupby is None:
+        raise ValueError("`malignant` names cell types, so it needs `groupby`.")
+    inputs = screened(read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod))
     sc = inputs.single_cells
     check_key(key_added, mdata, inputs.bulk, sc, is_comparison=True)
     setup = read_setup(
@@ -172,7 +177,13 @@ def backward(
         types = read_types(sc, groupby)
         states = read_states(sc, state_key, types)
         training = train(
-            setup, types, zeros or "auto", markers_only=markers is not None, states=states, cell_size=cell_size
+            setup,
+            types,
+            zeros or "auto",
+            markers_only=markers is not None,
+            states=states,
+            cell_size=cell_size,
+            malignant=malignant,
         )
         (comparison, result), binned = compare_labelled(training, lineup, n_types), training.binned
         record = inputs.completed(call, None if result.reference_free else training.all_cells, result.genes)

@@ -114,7 +114,7 @@ def calibrate(
         fraction="cell",
         genes=genes,
         signature=signature,
-        cell_size=None if sizes is None else sizes / scales,
+        cell_size=None if sizes is None else sizes / scales[: signature.shape[1]],
         size_source="a calibration",
         details={"scales": scales, "contrast": contrast},
     )

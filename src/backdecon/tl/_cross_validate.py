@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ from backdecon._inputs.gene_groups import Markers, default_markers, given_groups
 from backdecon._inputs.inputs import Inputs, read_inputs
 from backdecon._methods.lineup import Methods, line_up
 from backdecon._methods.run import draw_seed
+from backdecon._methods.screening import screened
 from backdecon._reference.saved import is_saved_reference, signature_to_anndata
 from backdecon._store.record import record_call
 from backdecon._store.results import check_key, store_result
@@ -111,14 +113,17 @@ def cross_validate(
     check_key(key_added, mdata, modality(mdata, bulk_mod, "bulk_mod"), mdata.mod.get(sc_mod), is_comparison=True)
     tumours = [] if malignant is None else list(map(as_text, np.atleast_1d(np.array(malignant, dtype=object))))
 
-    matched = {}
-    for name, (inputs, column) in _read(mdata, references, groupby, layer, bulk_layer, sc_mod, bulk_mod).items():
+    matched, read = {}, _read(mdata, references, groupby, layer, bulk_layer, sc_mod, bulk_mod)
+    for name, (inputs, column) in read.items():
         groups = given_groups(inputs, markers, labelled=True)
         genes = None if groups is None or markers is None else groups.genes
         reference = inputs.reference(column, genes, donor_key=donor_key, state_key=state_key).with_sizes(cell_size)
         reference = reference.with_malignant([own for own in tumours if own in reference.types] or None)
         chosen = default_markers(inputs, reference) if groups is None else groups.genes
-        matched[name] = cross_validation.MatchedReference(inputs, reference, chosen)
+        # Among several references, one of another tissue is not refused: it loses.
+        checked = None if unknown or len(read) > 1 else reference
+        usable = screened(inputs, checked, partial(inputs.reference, column))
+        matched[name] = cross_validation.MatchedReference(usable, reference, chosen)
     types = dict.fromkeys(name for own in matched.values() for name in own.reference.types)
     if absent := [name for name in tumours if name not in types]:
         raise ValueError(f"malignant={listed(absent)} is not a cell type. Choose among {listed(types, 20)}.")

@@ -1,6 +1,8 @@
 """Run one method."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -9,17 +11,20 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.fractions import FRACTION_NAMES
-from backdecon._core.messages import logger
+from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import Seed
 from backdecon._inputs.gene_groups import Markers, default_markers, given_groups
 from backdecon._inputs.inputs import read_bulk_inputs, read_inputs, refuse_layer
 from backdecon._methods import DEFAULT_METHOD
 from backdecon._methods.choice import UserMethod, check_installed, check_options, find_method, require
 from backdecon._methods.contract import Method
-from backdecon._methods.run import cell_loadings, draw_seed, run_method
+from backdecon._methods.run import cell_loadings, draw_seed, is_reference_free, run_method
+from backdecon._methods.screening import refuse_tumours, screened
+from backdecon._reference.reference import Reference
 from backdecon._reference.saved import is_saved_reference, signature_to_anndata
+from backdecon._reference.tree import Tree
 from backdecon._store.record import record_call
-from backdecon._store.results import check_key, store_result
+from backdecon._store.results import UNKNOWN, check_key, store_result
 from backdecon._validation.reliability import judge_result, unreliable_types
 
 
@@ -31,6 +36,9 @@ def deconvolve(
     method: str | UserMethod = DEFAULT_METHOD,
     markers: Markers | None = None,
     signature: pd.DataFrame | None = None,
+    malignant: str | Sequence[str] | None = None,
+    unknown: bool = False,
+    tree: Tree | None = None,
     n_types: int | None = None,
     donor_key: str | None = None,
     state_key: str | None = None,
@@ -46,6 +54,9 @@ def deconvolve(
 ) -> None:
     """Estimate the fraction of each cell type in each bulk sample.
 
+    A failed library, or a single sample of another tissue, is left out with a warning: its fractions are NaN, and
+    :func:`backdecon.get.flagged` says why.
+
     Parameters
     ----------
     %(mdata)s
@@ -58,6 +69,13 @@ def deconvolve(
     %(markers)s
     signature
         Genes x types in place of cells: linear mean expression, with the types scaled to one total (CPM or TPM).
+    %(malignant)s
+    unknown
+        Whether to add a column ``"unknown"``, for the share that no type explains. With it, a reference of a few types,
+        such as immune cells, can be used on a whole tissue. Without it, a reference of another tissue is refused.
+    tree
+        For ``"robust"``, which types belong together, such as ``{"T cells": ["CD4 T", "CD8 T"]}``. Dicts may be nested,
+        or map each type to its parent. A branch is measured as a whole, then divided. By default the profiles decide.
     n_types
         The number of components for a reference-free method. By default the number of types in `groupby`.
     donor_key
@@ -84,7 +102,9 @@ def deconvolve(
     ``bulk.varm["signature_<key>"]``
         The profiles that were used or fitted; NaN for genes that were not used.
     ``bulk.obsm["lower_<key>"]``, ``bulk.obsm["upper_<key>"]``
-        A 90% interval, from methods that give one.
+        A 90% interval, from methods that give one. ``"noise_<key>"`` serves for the intervals of sums.
+    ``bulk.obsm["flag_<key>"]``
+        If samples were left out, a code for the reason.
     ``sc.obsm["X_<key>"]``
         The cells' loadings, from methods that fit them.
 
@@ -98,6 +118,7 @@ def deconvolve(
     """
     arguments = {name: value for name, value in locals().items() if name not in ("mdata", "options")}
     call, chosen = record_call("deconvolve", arguments | options), find_method(method)
+    options |= {} if tree is None else {"tree": tree}
     check_options(chosen, options)
     check_installed(chosen)
     is_saved = is_saved_reference(mdata.mod.get(sc_mod) if isinstance(mdata, MuData) else None)
@@ -117,15 +138,35 @@ def deconvolve(
     # A method that uses all genes is limited to markers only on request, and not by a column that happens to exist.
     uses_markers = markers is not None or (chosen.genes == "markers" and signature is None)
     groups = given_groups(inputs, markers, labelled=has_reference) if uses_markers else None
-    genes, reference = None if groups is None else groups.genes, None
-    if has_reference:
-        reference = inputs.reference(groupby, genes, donor_key=donor_key, state_key=state_key).with_sizes(cell_size)
+    genes = None if groups is None else groups.genes
+
+    @cache
+    def read_reference(*, all_genes: bool) -> Reference:
+        read = inputs.reference(groupby, None if all_genes else genes, donor_key=donor_key, state_key=state_key)
+        return read.with_sizes(cell_size).with_malignant(malignant)
+
+    on_all_genes = partial(read_reference, all_genes=True)
+    reference = read_reference(all_genes=groups is None or unknown) if has_reference else None
     require(chosen, reference)
-    if genes is None:
-        genes = default_markers(inputs, reference) if chosen.genes == "markers" else np.arange(len(inputs.genes))
+    _check_remainder(chosen, reference, n_types, names_malignant=malignant is not None, unknown=unknown)
+    if groups is not None:
+        chosen = replace(chosen, genes="markers")
+    elif chosen.genes == "markers":
+        genes = default_markers(inputs, reference)
+    inputs = screened(inputs, None if unknown or is_reference_free(chosen, n_types) else reference, on_all_genes)
     result = run_method(
-        chosen, inputs, reference, genes, seed=draw_seed(rng), options=options, fraction=fraction, n_types=n_types
+        chosen,
+        inputs,
+        reference,
+        np.arange(len(inputs.genes)) if genes is None else genes,
+        seed=draw_seed(rng),
+        options=options,
+        fraction=fraction,
+        n_types=n_types,
+        unknown=unknown,
     )
+    if reference is not None and not unknown and not reference.malignant:
+        refuse_tumours(inputs, result, on_all_genes)
 
     record = inputs.completed(call, None if result.reference_free else reference, result.genes)
     record["reliability"] = judge_result(inputs, reference, result)
@@ -137,6 +178,31 @@ def deconvolve(
     )
     if doubts := unreliable_types(record["reliability"], result.types):
         logger.info(doubts)
+    if (sizes := np.bincount(joined := result.details.get("groups", [0]))).max() > 1:
+        names = [result.types[k] for k in np.flatnonzero(sizes[joined] > 1)]
+        logger.warning(
+            f"Too few genes set {listed(names)} apart from their closest types, so only the sums of these were "
+            "measured. See `bd.get.tree`."
+        )
+
+
+def _check_remainder(
+    method: Method, reference: Reference | None, n_types: int | None, *, names_malignant: bool, unknown: bool
+) -> None:
+    """Check the two ways to account for what the types' profiles leave."""
+    if reference is None or is_reference_free(method, n_types):
+        if unknown or names_malignant:
+            raise ValueError(f"`malignant` and `unknown` need a reference's profiles, and {method.name!r} uses none.")
+        return
+    if unknown and UNKNOWN in reference.types:
+        raise ValueError(f"`unknown=True` adds a column {UNKNOWN!r}, and a type has that name. Rename or drop it.")
+    if unknown and reference.malignant:
+        warn(f"The malignant {listed(reference.malignant)} stand for all that the others leave, so nothing is unknown.")
+    if reference.malignant and not method.models_malignant:
+        warn(
+            f"{method.name!r} takes the reference's profile of {listed(reference.malignant)} for every patient's, so "
+            "it tends to find far too few of these cells. 'robust' and 'bayesprism' let the profile differ."
+        )
 
 
 def _check_arguments(

@@ -7,14 +7,14 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.fractions import normalised
+from backdecon._core.messages import logger
 from backdecon._inputs.reopen import reopen
-from backdecon._methods import robust
-from backdecon._methods.robust.profiles import Profiles, informative_genes
-from backdecon._methods.robust.regression import Samples
-from backdecon._methods.run import make_problem
+from backdecon._methods.robust.genes import informative_genes
+from backdecon._methods.robust.profiles import Molecules
+from backdecon._methods.run import measure_unknown
 from backdecon._store.reading import find_result
+from backdecon._store.results import UNKNOWN
 from backdecon._validation.residuals import agreement
-from backdecon._validation.unexplained import unexplained_share
 
 
 class FitReport(NamedTuple):
@@ -46,9 +46,10 @@ def fit_report(
 
     ``samples``
         ``r``, the correlation of observed and expected log expression on the genes that tell the types apart, and
-        ``fold_error``, their median ratio either way. ``unexplained``, the share of RNA from no type of the reference,
-        which does not depend on the method and tends to be too low. ``n_unexplained_genes``, and ``surplus_genes``,
-        those of them that exceed the mixture most.
+        ``fold_error``, their median ratio either way. ``unexplained``, the share of RNA from no type of the reference:
+        the same number that ``unknown=True`` gives, whatever the method. Platforms alone can bring it to 0.4.
+        ``n_unexplained_genes``, and ``surplus_genes``,
+        those of them that exceed the mixture most. A sample in :func:`backdecon.get.flagged` has NaN.
     ``genes``
         Means over the samples: ``observed`` and ``expected`` per million, ``log2_ratio``, and ``score``, which is that
         in standard deviations. ``unexplained_in`` is a share of the samples. A missing type's markers come first.
@@ -64,14 +65,18 @@ def fit_report(
     """
     stored = find_result(mdata, key, bulk_mod)
     inputs, reference = reopen(mdata, stored, sc_mod, bulk_mod)
-    bulk, fractions = inputs.bulk, stored.rna_fractions()
-    problem = make_problem(robust.METHOD, inputs, reference, inputs.positions(reference), seed=0)
-    profiles, samples = Profiles.of(problem), Samples.of(problem)
-    markers = informative_genes(profiles)
-    fit = agreement(profiles, samples, fractions, markers)
-    by_sample = pd.DataFrame(fit.samples, index=bulk.obs_names.copy())
-    # A poor method leaves RNA of known types unexplained too, so the share comes from the best fit that we have.
-    best = normalised(robust.fit(problem).fractions)
-    by_sample.insert(2, "unexplained", unexplained_share(profiles, samples, best, markers))
-    by_sample["surplus_genes"] = [", ".join(problem.genes[genes]) for genes in fit.surplus_genes]
-    return FitReport(by_sample, pd.DataFrame(fit.genes, index=problem.genes).sort_values("score", ascending=False))
+    bulk, names = inputs.view(inputs.positions(reference)), inputs.bulk.obs_names
+    profiles = Molecules.of(reference).profiles()
+    fractions = normalised(stored.rna_fractions()[bulk.samples, : len(reference.types)])
+    fit = agreement(profiles, bulk, fractions, informative_genes(profiles))
+    by_sample = pd.DataFrame(fit.samples, index=names[bulk.samples])
+    has_unknown = stored.types != stored.known_types
+    unknown = stored.table()[UNKNOWN] if has_unknown else measure_unknown(inputs, reference).unknown
+    by_sample.insert(2, "unexplained", unknown)
+    genes = reference.genes.to_numpy()
+    by_sample["surplus_genes"] = [", ".join(genes[surplus]) for surplus in fit.surplus_genes]
+    by_gene = pd.DataFrame(fit.genes, index=genes).sort_values("score", ascending=False)
+    report = FitReport(by_sample.reindex(names.copy()), by_gene)
+    report.samples.attrs["key"] = report.genes.attrs["key"] = stored.key
+    logger.info(f"Fit of the result {stored.key!r}")
+    return report

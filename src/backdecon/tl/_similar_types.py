@@ -6,7 +6,8 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._inputs.inputs import read_inputs
-from backdecon._methods.robust.profiles import Profiles, count_twofold_genes
+from backdecon._methods.robust.genes import count_twofold_genes
+from backdecon._methods.robust.profiles import Molecules
 
 LEAST_GENES = 20
 
@@ -56,7 +57,7 @@ def similar_types(
     """
     inputs = read_inputs(mdata, layer=layer, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
     reference = inputs.reference(groupby, donor_key=donor_key)
-    profiles = Profiles.of_signature(reference.mean) if reference.kind == "signature" else Profiles.of_cells(reference)
+    profiles = Molecules.of(reference).profiles()
     first, second = np.triu_indices(len(reference.types), 1)
     n_genes = count_twofold_genes(profiles)[first, second]
     names, n_cells = np.array(reference.types, dtype=object), reference.n_cells

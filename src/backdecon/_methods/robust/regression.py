@@ -1,21 +1,44 @@
 """Regression of log expression on the log of a mixture, with Student-t errors and a Dirichlet prior."""
 
-from collections.abc import Callable
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 
-from backdecon._core.types import MILLION, Floats, Ints
-from backdecon._methods.contract import Problem
+from backdecon._core.types import Floats, Ints
 from backdecon._solvers.gram import WeightedGram
 
 DEGREES_OF_FREEDOM = 4
 """Tails heavy enough that a gene which the mixture cannot explain loses its say."""
-SMALLEST_READ = 0.1
-"""Per million. Below this, expression is stray reads and rounding, however deep the library."""
-_TOLERANCE = 1e-4
-_MAX_ROUNDS = 40
+OFFSET = 4
+"""Reads that are added before the logarithm. It makes that linear where counts are low, and the fit a Poisson one."""
+LEAST_MISMATCH = 0.1**2
+"""No bulk is taken to agree with its reference to better than a tenth."""
+_MEDIAN_SQUARE = 0.55  # of a Student-t variable with four degrees of freedom
 _LONGEST_STEP = 5
+
+
+class Residuals(NamedTuple):
+    """Samples against their expected values. Matrices are genes x samples."""
+
+    values: Floats
+    """Log observed less log expected."""
+    slope: Floats
+    """Of the log expected value, by the expected value."""
+    counting: Floats
+    """The variance from Poisson noise."""
+    response: Floats
+    """Of the log expected value, by a factor on it: near one, but for genes with few reads."""
+    one_read: Floats
+    """The square of what one read adds."""
+
+    def weights(self, variance: Floats | float) -> Floats:
+        """Return the weights at which least squares has the gradient of the Student-t likelihood.
+
+        `variance` is that of log expression itself. A read or two is no outlier, however little was expected.
+        """
+        total = variance * self.response**2 + self.counting + 1e-12
+        outlying = self.values**2 / (total + OFFSET * self.one_read)
+        return (DEGREES_OF_FREEDOM + 1) / (total * (DEGREES_OF_FREEDOM + outlying))
 
 
 class Samples(NamedTuple):
@@ -26,63 +49,46 @@ class Samples(NamedTuple):
     read: Floats
     """The value of one read in each sample."""
 
-    @classmethod
-    def of(cls, problem: Problem) -> Self:
-        """Take a read's value from the depth, or else from a sample's smallest value next to zero."""
-        bulk = problem.bulk
-        if problem.depth is None:
-            read = np.where(bulk.all(axis=0), 0, bulk.min(axis=0, where=bulk > 0, initial=np.inf))
-        else:
-            read = MILLION / problem.depth
-        return cls(bulk, np.maximum(read, SMALLEST_READ))
-
-    def select(self, genes: Ints) -> "Samples":
+    def select(self, genes: Ints | slice) -> "Samples":
         """Keep some genes."""
         return Samples(self.values[genes], self.read)
 
-    def take(self, samples: slice) -> "Samples":
-        """Keep some samples."""
-        return Samples(np.ascontiguousarray(self.values[:, samples]), self.read[samples])
-
-    def residual(self, expected: Floats) -> Floats:
-        """Return log(observed / expected), with one read added to both."""
-        return np.log((self.values + self.read) / (expected + self.read))
-
-    def counting_variance(self, expected: Floats) -> Floats:
-        """Return the variance that Poisson noise gives `residual`."""
-        return self.read * expected / (expected + self.read) ** 2
+    def against(self, expected: Floats) -> Residuals:
+        """Compare with expected values."""
+        slope = 1 / (expected + OFFSET * self.read)
+        response, one_read = expected * slope, self.read * slope
+        counting = response * one_read
+        # Noise lowers the mean of a logarithm by half its variance.
+        values = np.log((self.values + OFFSET * self.read) * slope) + counting / 2
+        return Residuals(values, slope, counting, response, one_read**2)
 
 
-Errors = Callable[[Floats, Floats], tuple[Floats, Floats]]
-"""Maps amounts (samples x types) and expected values (genes x samples) to residuals and their weights."""
+def mismatch(residuals: Floats, known_variance: Floats) -> Floats:
+    """Return each sample's variance between the platforms: what counting bulk and cells does not account for."""
+    excess = np.median(residuals**2, axis=0) / _MEDIAN_SQUARE - np.median(known_variance, axis=0)
+    return np.maximum(excess, LEAST_MISMATCH)
 
 
-def student_weights(residual: Floats, variance: Floats) -> Floats:
-    """Return the weights at which least squares has the gradient of the Student-t likelihood."""
-    return (DEGREES_OF_FREEDOM + 1) / (DEGREES_OF_FREEDOM * variance + residual**2)
+class Design:
+    """Profiles, genes x columns, in which samples are mixed."""
 
+    def __init__(self, profiles: Floats) -> None:
+        self.profiles, self._gram = profiles, WeightedGram(profiles)
 
-def regress(design: Floats, samples: Samples, errors: Errors, prior: float, start: Floats) -> tuple[Floats, Floats]:
-    """Find each sample's positive amounts of the design's columns, by Gauss-Newton steps.
+    def information(self, amounts: Floats, slope: Floats, weights: Floats) -> Floats:
+        """Return the precision of the log amounts, samples x columns x columns."""
+        return self._gram(weights * slope**2) * amounts[:, :, None] * amounts[:, None, :]
 
-    The prior adds ``prior * log(share)`` for each column. Returns the amounts, samples x types, and the precision of
-    their logarithms, samples x types x types.
-    """
-    gram, identity = WeightedGram(design), np.eye(design.shape[1])
-    amounts = start
-    for _ in range(_MAX_ROUNDS):
-        expected = design @ amounts.T
-        residual, weights = errors(amounts, expected)
-        slope = 1 / (expected + samples.read)
+    def step(self, amounts: Floats, residuals: Floats, slope: Floats, weights: Floats, prior: Floats) -> Floats:
+        """Move each sample's positive amounts, samples x columns, by one Gauss-Newton step.
+
+        The prior adds ``prior * log(share)`` for each column.
+        """
         shares = amounts / amounts.sum(axis=1, keepdims=True)
         # Steps are relative to the amounts, which keeps the equations well scaled however rare a type is.
-        gradient = amounts * ((weights * slope * residual).T @ design) + prior * (1 - len(identity) * shares)
-        information = gram(weights * slope**2) * amounts[:, :, None] * amounts[:, None, :]
+        gradient = amounts * ((weights * slope * residuals).T @ self.profiles) + prior - prior.sum() * shares
+        curvature, diagonal = self.information(amounts, slope, weights), np.arange(len(prior))
         # A type that the data push towards zero gets the curvature that lands it where the prior stops it.
-        curvature = information + identity * (prior + np.maximum(-gradient, 0))[:, None, :]
+        curvature[:, diagonal, diagonal] += prior + np.maximum(-gradient, 0)
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
-        growth = np.clip(1 + step, 1 / _LONGEST_STEP, _LONGEST_STEP)
-        amounts = amounts * growth
-        if np.abs(shares * (growth - 1)).max() < _TOLERANCE:
-            break
-    return amounts, information + prior * identity
+        return amounts * np.clip(1 + step, 1 / _LONGEST_STEP, _LONGEST_STEP)

@@ -1,0 +1,73 @@
+"""The genes that tell the types apart, and those that all types express alike."""
+
+import numpy as np
+
+from backdecon._core.types import Floats, Ints
+
+from .profiles import Profiles
+
+MARKERS = 25
+"""Genes for each type against all others, and against each of its neighbours."""
+NEIGHBOURS = 5
+STANDARD_ERRORS = 2
+"""How far each of two profiles is moved towards the other before their fold change is taken."""
+LEAST_FOLD = 1.5
+"""A smaller difference between types is lost in that between platforms."""
+COMMON_GENES = 1000
+COMMON_SHARE = 0.3
+_LEVELS = 20
+
+
+def informative_genes(profiles: Profiles) -> Ints:
+    """Choose genes by a lower bound on their fold change: against all other types, and against each close one."""
+    n_types, n_genes = profiles.mean.shape
+    (low, high), top = profiles.log_bounds(STANDARD_ERRORS), profiles.mean.argmax(axis=0)
+    # A gene says less about two types if a third has more of it.
+    low -= np.log(profiles.mean.max(axis=0) / profiles.mean, dtype=np.float32) + np.log(LEAST_FOLD)
+    chosen: list[Ints] = []
+    for k, neighbours in enumerate(_neighbours(profiles.mean)):
+        own = np.flatnonzero(top == k)
+        chosen.append(own[_best(low[k, own] - np.delete(high[:, own], k, axis=0).max(axis=0, initial=0))])
+        chosen += [_best(low[k] - high[other]) for other in neighbours]
+    genes = np.unique(np.concatenate(chosen))
+    # Where hardly any difference is certain, there is no ground to prefer some genes.
+    return genes if len(genes) >= 3 * n_types else np.arange(n_genes)
+
+
+def common_genes(profiles: Profiles) -> tuple[Ints, float]:
+    """Choose, at each level of expression in the upper half, the genes that differ least between the types.
+
+    Also returns the typical standard deviation of their log expression.
+    """
+    logs, weights = np.log(profiles.mean), 1 / (profiles.variance / profiles.mean**2 + 0.1)
+    level = np.average(logs, axis=0, weights=weights)
+    spread = np.average((logs - level) ** 2, axis=0, weights=weights)
+    upper = np.argsort(level, kind="stable")[len(level) // 2 :]
+    bands = np.array_split(upper, min(_LEVELS, len(upper)))
+    per_band = min(int(np.ceil(COMMON_SHARE * len(bands[0]))), COMMON_GENES // _LEVELS)
+    genes = np.sort(np.concatenate([band[np.argsort(spread[band], kind="stable")[:per_band]] for band in bands]))
+    return genes, float(np.sqrt(np.median(spread[genes])))
+
+
+def count_twofold_genes(profiles: Profiles) -> Ints:
+    """Count, for types x types, the genes that are surely twice as high in one of the two as in the other."""
+    level, error = np.log(profiles.mean), profiles.variance / profiles.mean**2
+    folds = (level[k] - level - 2 * np.sqrt(error[k] + error) for k in range(len(level)))
+    higher = np.array([(fold > np.log(2)).sum(axis=1) for fold in folds])
+    return higher + higher.T
+
+
+def _neighbours(mean: Floats) -> Ints:
+    """Return each type's closest other types, by the Hellinger distance of their profiles."""
+    roots = np.sqrt(mean / mean.sum(axis=1, keepdims=True))
+    affinity = roots @ roots.T
+    np.fill_diagonal(affinity, -1)
+    return np.argsort(-affinity, axis=1)[:, : min(NEIGHBOURS, len(affinity) - 1)]
+
+
+def _best(scores: Floats) -> Ints:
+    """Return the positions of the highest positive scores, with all that tie, so that gene order does not matter."""
+    positive = np.flatnonzero(scores > 0)
+    if len(positive) <= MARKERS:
+        return positive
+    return positive[scores[positive] >= np.partition(scores[positive], -MARKERS)[-MARKERS]]

@@ -1,0 +1,113 @@
+"""The whole estimate, on arrays: the types at each depth of their tree, and then what they leave."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from backdecon._core.fractions import normalised
+from backdecon._core.intervals import Uncertainty
+from backdecon._core.types import Bools, Floats, Ints
+from backdecon._matrix.view import BulkView
+from backdecon._methods.contract import Fit
+from backdecon._reference.reference import Reference
+
+from .average import Average
+from .cohort import Cohort
+from .genes import informative_genes
+from .profiles import Molecules, Profiles
+from .remainder import MALIGNANT_SIZE, Known, known_share, malignant_share
+from .samples import average_sample, by_batch, read, read_values, spread_samples
+from .tree import groupings
+
+LEARNING_SAMPLES = 500
+GENES_PER_ERROR = 3
+"""Genes err together, since the same cells give them all. So many count as one in the intervals."""
+TYPE_ERROR = 0.2
+"""The share of the platforms' mismatch that all of a type's genes have in common, and that no fit can see."""
+UNDIVIDED_VARIANCE = 1.5**2
+"""Of the log share of a type within a group that cannot be divided."""
+
+
+class _Depth(NamedTuple):
+    """The fit of the groups at one depth of the tree."""
+
+    amounts: Floats
+    """Samples x columns: the groups, and last the background."""
+    markers: Ints
+    profiles: Profiles
+    average: Average
+    cohort: Cohort
+
+    @classmethod
+    def fit(cls, molecules: Molecules, groups: Ints, is_malignant: Bools, bulk: BulkView) -> Self:
+        pooled = molecules.pooled(groups)
+        profiles = pooled.profiles()
+        markers = informative_genes(profiles)
+        average = average_sample(bulk, markers)
+        fit = Average.fit(profiles.select(markers), average, pooled.abundance, np.bincount(groups, is_malignant) > 0)
+        if bulk.n_samples <= LEARNING_SAMPLES:
+            cohort, amounts = Cohort.learn(fit, average, read(bulk, markers))
+        else:
+            learners = bulk.take(spread_samples(bulk, markers, LEARNING_SAMPLES))
+            cohort = Cohort.learn(fit, average, read(learners, markers))[0]
+            amounts = by_batch(lambda batch: cohort.amounts(read(bulk.take(batch), markers)), bulk)
+        return cls(amounts, markers, profiles, fit, cohort)
+
+    def known(self, bulk: BulkView) -> Known:
+        return known_share(self.profiles, self.markers, self.average, self.amounts, bulk)
+
+
+def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
+    """Fit the branches, divide each among its children as a finer fit does, and give malignant types the rest."""
+    molecules, is_malignant = Molecules.of(reference), np.isin(reference.types, reference.malignant)
+    if is_malignant.all():
+        raise ValueError(
+            "`malignant` names every type. The purity is what the other types leave, so keep at least one."
+        )
+    depths = groupings(molecules, tree, is_malignant)
+    fits = [_Depth.fit(molecules, groups, is_malignant, bulk) for groups in depths]
+    shares = molecules.depth / np.bincount(depths[-1], molecules.depth)[depths[-1]]
+    amounts = shares
+    for groups, fit in zip(reversed(depths), reversed(fits), strict=True):
+        amounts = amounts / (amounts @ (groups[:, None] == groups)) * fit.amounts[:, groups]
+
+    uncertainty, size = _uncertainty(fits[-1], depths[-1], shares, bulk), None
+    fractions = normalised(amounts)
+    if is_malignant.any():
+        known = fits[0].known(bulk).checked("malignant=")
+        size = np.where(is_malignant, MALIGNANT_SIZE, 1.0) if reference.cell_size is None else reference.cell_size
+        own, others = normalised(fractions * is_malignant), normalised(fractions * ~is_malignant)
+        part = fractions @ ~is_malignant
+        rest = malignant_share(known.share * part, others @ (1 / size) / (own @ (1 / size)), known.doubt)[:, None]
+        fractions = rest * own + (1 - rest) * others
+        uncertainty = uncertainty._replace(
+            relative=uncertainty.relative + known.error * np.outer(is_malignant, is_malignant),
+            noise=uncertainty.noise * ((1 - rest[:, 0]) / part) ** 2,
+        )
+    scatter = float(np.sqrt(np.median(fits[0].cohort.scatter)))
+    assumed = size if reference.cell_size is None else None
+    return Fit(
+        fractions=fractions,
+        uncertainty=uncertainty,
+        cell_size=assumed,
+        details={"n_genes": len(fits[-1].markers), "branches": depths[0], "groups": depths[-1], "scatter": scatter},
+    )
+
+
+def measure_known(reference: Reference, bulk: BulkView) -> Known:
+    """Measure how much of each sample the reference's types make up, if none of them is malignant."""
+    molecules, is_malignant = Molecules.of(reference), np.zeros(len(reference.types), bool)
+    return _Depth.fit(molecules, groupings(molecules, [], is_malignant)[0], is_malignant, bulk).known(bulk)
+
+
+def _uncertainty(fit: _Depth, groups: Ints, shares: Floats, bulk: BulkView) -> Uncertainty:
+    """Add up the errors that all samples share, those of not dividing a group, and each sample's noise."""
+    average, pairs = fit.average, np.ix_(groups, groups)
+    shared = GENES_PER_ERROR * average.covariance + TYPE_ERROR * average.mismatch * np.eye(len(average.covariance))
+    within = np.eye(len(groups)) - (groups[:, None] == groups) * shares
+    covariance, multiples = fit.cohort.noise(read_values(bulk))
+    return Uncertainty(
+        relative=shared[pairs] + UNDIVIDED_VARIANCE * within @ within.T,
+        absolute=GENES_PER_ERROR * covariance[pairs] * np.outer(shares, shares),
+        noise=multiples / fit.amounts[:, :-1].sum(axis=1) ** 2,
+    )
