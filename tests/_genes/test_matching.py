@@ -210,3 +210,10 @@ def test_a_gene_with_two_translations_is_not_guessed():
 def test_real_pairs_need_no_preparation(cells, bulk, least):
     reference, samples = (ad.read_h5ad(outside("data", f"{name}.h5ad")).var for name in (cells, bulk))
     assert len(match(reference, samples).names) > least
+
+
+def test_a_change_of_names_in_place_is_noticed():
+    mdata, reference, bulk = SimpleNamespace(uns={}, mod={}), var(SYMBOLS), var(IDS, symbol=SYMBOLS)
+    assert partners(match_genes(mdata, reference, bulk)) == SYMBOLS
+    bulk.loc[:, "symbol"] = SYMBOLS[::-1]
+    assert partners(match_genes(mdata, reference, bulk)) == SYMBOLS[::-1]

@@ -43,7 +43,7 @@ def assert_is(bulk, table=COUNTS):
         "log2(fold_change),test_stat,p_value,q_value",
         "mean,sd,var,median,cv",
         "mean_ctl,sd_ctl,mean_drug,sd_drug",
-        "variance,dispersion,meanTPM_stdev",
+        "variance,dispersion,meanTPM_stdev,meanExpression,baseVar",
         "gene_length,tx_len,percentage_gc",
         "Chr,Start,End,Strand,Length",
         "seqnames,start,end,width",
@@ -58,7 +58,8 @@ def test_statistics_are_set_aside(read, names):
 
 
 @pytest.mark.parametrize(
-    "names", ["Start,End", "T,B", "F,M", "SD_1,SD_2", "Reference,Test", "RAW_1,Total_RNA", "P1_norm,P1_tum", "Stat3,X"]
+    "names",
+    ["Start,End", "T,B", "N,T", "F,M", "SD_1,SD_2", "Reference,Test", "RAW_1,Total_RNA", "P1_norm,P1_tum", "Stat3,X"],
 )
 @pytest.mark.parametrize("annotations", ["Length", "Chr,Start,End,Strand,Length"])
 def test_samples_may_have_the_names_of_annotations(read, names, annotations):
@@ -198,6 +199,14 @@ class TestLongTables:
         table = pd.concat([LONG.assign(replicate=1), LONG.assign(replicate=2)]).rename(columns={"sample": "group"})
         with pytest.raises(ValueError, match=r"long table.*'group'"):
             read(table.to_csv(index=False))
+
+    def test_samples_that_are_numbered_in_a_column_of_any_name(self, read):
+        table = LONG.assign(sample=[7] * 6 + [3] * 6).set_axis(["gene", "time", "value"], axis=1)
+        assert_is(read(table.to_csv(index=False)), COUNTS.set_axis(["7", "3"], axis=1))
+
+    def test_stacked_samples_are_not_summed(self, read):
+        with pytest.raises(ValueError, match="stacked"):
+            read(LONG.drop(columns="sample").to_csv(index=False))
 
     def test_transcripts_of_one_gene_are_no_samples(self, read):
         table = pd.concat([COUNTS, COUNTS])

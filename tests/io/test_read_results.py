@@ -59,10 +59,11 @@ SCORES = pd.DataFrame({"B-cells": [0.1, 0.2], "CD8+ T-cells": [0.05, 0], "Fibrob
         SCORES.T.to_csv(index_label="cell_type"),
         SCORES.T.to_csv(),
         SCORES.assign(**{"R.squared": 0.8, "p.value": 0.1, "Total": 0.4}).to_csv(),
+        SCORES.assign(Fibroblasts_sd=0.01, Fibroblasts_upper=0.4).to_csv(),
         SCORES.rename_axis("sample").reset_index().melt("sample", var_name="cell_type").to_csv(index=False),
         SCORES.rename_axis("patient").reset_index().melt("patient", var_name="cell_type").to_csv(),
     ],
-    ids=["xCell", "TIMER2", "immunedeconv", "MCP-counter", "fit", "long", "long by patient"],
+    ids=["xCell", "TIMER2", "immunedeconv", "MCP-counter", "fit", "error bars", "long", "long by patient"],
 )
 def test_results_that_make_no_whole(tmp_path, text):
     (tmp_path / "results.csv").write_text(text)
@@ -90,3 +91,9 @@ def test_a_column_beyond_the_whole_is_named(tmp_path):
     with pytest.raises(ValueError, match="'quality' may be no cell types"):
         bd.io.read_proportions(tmp_path / "results.csv")
     pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv", types=list(FRACTIONS)), FRACTIONS)
+
+
+def test_an_age_is_no_fraction(tmp_path):
+    SCORES.assign(age=[41, 35]).to_csv(tmp_path / "results.csv")
+    with pytest.raises(ValueError, match="'age' may be no cell types"):
+        bd.io.read_proportions(tmp_path / "results.csv")

@@ -18,18 +18,20 @@ _WORDS = {
     kind: re.compile(rf"(?:^|[\W_]+)(?:{pattern})(?:[\W_]+|$)", re.IGNORECASE)
     for kind, pattern in (SUMMARIES | UNITS).items()
 }
-_MOST_JUDGED = 2000
+_MOST_JUDGED = 1000
 """How many rows show what a column holds."""
 
 
 def sample_and_unit(column: str) -> tuple[str, str]:
     """Split a name such as `liver_TPM` or `mean.liver`. The sample is blank where the name is only a unit."""
     fits = [(word.sub("_", column, 1).strip("_"), kind) for kind, word in _WORDS.items() if word.search(column)]
+    if not fits and (words := re.sub("(?<=[a-z])(?=[A-Z])", "_", column)) != column:
+        fits = [(column, kind) for kind in SUMMARIES if _WORDS[kind].search(words)]
     # `mean_TPM` is a mean, and `tpm_unstranded` is not the counts of a sample called tpm.
     return min(fits, key=lambda fit: (fit[1] in UNITS, len(fit[0])), default=(column, PLAIN))
 
 
-def keep_samples(table: Table, *, name: str, advice: str | None) -> Table:
+def keep_samples(table: Table, *, name: str, advice: str | None, is_bulk: bool = True) -> Table:
     """Keep a column for each sample, with other units as layers and summaries as annotations.
 
     A table of one nameless sample calls it `name`. Doubt is an error that ends in `advice`; without advice, the
@@ -55,7 +57,7 @@ def keep_samples(table: Table, *, name: str, advice: str | None) -> Table:
     aside = sorted(set(range(len(names))) - {at for samples in units.values() for at in samples.values()})
     if advice and not is_wide:
         values = table.values[kept, :: 1 + len(table.rows) // _MOST_JUDGED]
-        if doubts := sorted({*doubts, *np.compress(_unlike_the_rest(values), kept)}):
+        if doubts := sorted({*doubts, *np.compress(_unlike_the_rest(values, is_bulk), kept)}):
             raise ValueError(
                 f"the columns {listed([names[at] for at in doubts], 12)} may hold statistics, lengths or another "
                 f"unit, unlike {listed([names[at] for at in kept if at not in doubts])}. {advice}"
@@ -116,7 +118,7 @@ def _possible_coordinates(table: Table) -> list[int]:
     return ends if (is_placed or is_span) and not any(name.endswith("start") for name in annotations) else []
 
 
-def _unlike_the_rest(values: Floats) -> Bools:
+def _unlike_the_rest(values: Floats, is_bulk: bool) -> Bools:
     """Mark the columns whose numbers are of another nature than the others', whatever they are called."""
     values = np.nan_to_num(values, posinf=0, neginf=0)
     n_negative, n_nonzero, n_broken = ((mask).sum(axis=1) for mask in (values < 0, values != 0, values % 1 != 0))
@@ -124,8 +126,9 @@ def _unlike_the_rest(values: Floats) -> Bools:
     whole, broken = (n_broken == 0) & (2 * n_nonzero > values.shape[1]), n_broken >= np.maximum(5, 0.8 * n_nonzero)
     if n_nonzero[whole].sum() >= 10 and broken.any():
         odd |= broken if broken.sum() <= (n_broken == 0).sum() else whole
-    if len(values) > 2 and values.shape[1] >= 200:
+    if is_bulk and len(values) > 2 and values.shape[1] >= 200:
         # Lengths, positions and p-values do not vanish in the genes that are silent in the samples.
+        # Neither does a cell type in a table of its markers.
         faint, *_, strong = np.array_split(values[:, np.argsort(np.median(values, axis=0))], 4, axis=1)
         with np.errstate(all="ignore"):
             contrast = np.nan_to_num(np.median(faint, axis=1) / np.median(strong, axis=1))

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import accumulate, takewhile, zip_longest
+from itertools import takewhile, zip_longest
 
 from backdecon._core.messages import listed
 
@@ -187,7 +187,7 @@ def _joined_levels(upper: list[str], lower: list[str], numeric: list[int], width
     """Name the columns by one of two header rows or else by both, if that tells them apart."""
     upper, lower = (row + [""] * (width - len(row)) for row in (upper, lower))
     # A merged cell leaves blanks to its right.
-    filled: list[str] = list(accumulate(upper, lambda left, field: field or left))
+    filled = [next(filter(None, upper[i::-1]), "") for i in range(len(upper))]
     both = ["_".join(filter(None, pair)) for pair in zip(filled, lower, strict=False)]
     for names in (upper, lower, both):
         if len({names[i] for i in numeric if i < len(names)} - {""}) == len(numeric):

@@ -31,7 +31,8 @@ ANNOTATION_COLUMNS = {
     r"(length|len)(_?(bp|kb)|_including_utrs_and_cds)?|width|gene_?size|basepairs",
     "effective_length": r"eff(ective)?_?len(gth)?",
     "other": r"(gene_?)?(chr|chrom|chromosome(_scaffold)?(_name)?|seqnames?|strand|locus|(bio)?type|description)"
-    r"|(gene|tx|transcript|chrom)_?(start|end)(_bp)?|(start|end)_(position|bp)|transcript_ids?(_s)?|gi|coverage"
+    r"|(gene|tx|transcript|chrom)_?(start|end)(_bp)?|(start|end)_(position|bp)|transcript_ids?(_s)?|coverage|cluster"
+    r"|(n_?|num_?)?exons|tax_?id"
     r"|(\w+_)?(gc_?content|(pct|percent(age)?)_gc)|(grand_?|row_?)(total|sum|mean|var|sd)s?|sum|total_(counts?|reads)",
     "statistic": r"(\w+_)?(base_?mean\w*|ave_?expr|log_?cpm|log2?_?(fc|ratio)\w*|(log2?_?)?fold_?change\w*|lfc(_?se)?"
     r"|[pq]_?val(ue)?s?|p_?adj(ust(ed)?)?|adj_?p(_?val)?|fdr|(test|t|f|wald)_?stat|statistic|z_?score|pct_[12]"
@@ -46,6 +47,7 @@ ANNOTATION_RUNS = (
     r"ave_?expr [tf]( p_value adj_p_val b)?",
     r"log_?cpm (lr|f)",
     r"(t|stat) p_?val(ue)?",
+    r"nucleotide_title gi",
 )
 """Neighbouring columns that describe genes. On their own, `Start`, `T` or `B` can name samples."""
 
@@ -54,7 +56,8 @@ UNITS = {
     "tpm": r"tpm(_unstranded)?|abundance",
     "fpkm": r"[fr]pkm(_unstranded)?",
     "cpm": r"cpm",
-    "normalized": r"normali[sz]ed([._ ]?counts?)?|norm[._ ]?counts?",
+    "normalized": r"normali[sz]ed([._ ]?counts?)?|norm[._ ]?counts?|tmm",
+    "log": r"vst|rlog|log2",
     "scaled_estimate": r"scaled_estimate",
     "fpkm_uq": r"fpkm_uq(_unstranded)?",
     "stranded_first": r"stranded_first",
@@ -65,7 +68,7 @@ UNITS = {
 SUMMARIES = {
     "mean": r"means?|avg|average",
     "length": r"(eff(ective)?[._ ]?)?lengths?",
-    "statistic": r"sd|sem?|std|var|median|stat|score|rank|fc|id|^(min|max|cv|gc|disp|p|n)$",
+    "statistic": r"sd|sem?|std|var|median|stat|score|rank|fc|id|disp|^(min|max|cv|gc|p)$",
 }
 """Words that mark a summary of samples, as in `liver_sd`. All but the first also occur in samples' names."""
 
@@ -74,7 +77,7 @@ STAR_COLUMNS = ("unstranded", "stranded_first", "stranded_second")
 
 SUMMARY_ROWS = (
     r"(?i:(__|X__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
-    r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?:?|sum)"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?:?|sum|mean|average|lib(rary)?.?size)"
 )
 """Rows that count reads and are not genes: HTSeq's, STAR's and a spreadsheet's."""
 
@@ -83,6 +86,9 @@ FIT_COLUMNS = (
     r"|(immune|stromal?|microenvironment|estimate|cytotoxicity|infiltration)_?score)(_\w+)?|(grand_)?total|sum"
 )
 """What CIBERSORTx, xCell and others write beside the fractions."""
+
+ERROR_BARS = r"sd|sem?|std|var|(ci[._ ]?)?(lower|upper)|ci"
+"""Beside the name of a cell type that has a column of its own, these words mark its uncertainty."""
 
 TYPE_COLUMN = r"cell_?(types?|populations?)|celltypes?"
 SAMPLE_COLUMN = r"(input_)?samples?(_?(id|name))?|mixtures?"

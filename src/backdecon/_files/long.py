@@ -13,6 +13,9 @@ from .columns import PLAIN, sample_and_unit
 from .layouts import SUBJECT_COLUMN, is_a
 from .table import Table
 
+_MOST_MEASURES = 8
+"""With more columns of numbers, none of them is searched for samples' names."""
+
 
 def widened(table: Table) -> Table:
     """Give each sample a column, if the rows' names come round once for each. Any other table is left as it is."""
@@ -24,20 +27,22 @@ def widened(table: Table) -> Table:
     levels = {
         name: pd.factorize(fields[name], use_na_sentinel=False)
         for name in fields
-        if name not in numbers or is_a(name, SUBJECT_COLUMN)
+        if name not in numbers or len(numbers) <= _MOST_MEASURES
     }
     n_pairs = {name: _n_pairs(codes, genes) for name, (codes, _) in levels.items()}
-    # A gene's probes or transcripts are its own, while its samples are every gene's.
+    # A gene's probes or transcripts are its own, while its samples are every gene's. Counts can seem so by chance.
+    least = {name: 0 if is_a(name, SUBJECT_COLUMN) else 1 if name in numbers else 0.5 for name in levels}
     crossed = [
         name
         for name, (_, distinct) in levels.items()
-        if n_pairs[name] >= 1.5 * len(names)
-        and (2 * n_pairs[name] >= len(distinct) * len(names) or is_a(name, SUBJECT_COLUMN))
-        and 2 * len(distinct) <= n_pairs[name]
+        if n_pairs[name] >= max(1.5 * len(names), 2 * len(distinct), least[name] * len(distinct) * len(names))
+        and list(numbers) != [name]
     ]
     if not crossed:
+        if len(fields) == 1 and len(names) > 2 and np.ptp(np.bincount(genes)) == 0:
+            raise ValueError("each of its rows is repeated, as if samples were stacked. Add a column `sample`.")
         return table
-    by = max(crossed, key=lambda name: (n_pairs[name], is_a(name, SUBJECT_COLUMN)))
+    by = max(crossed, key=lambda name: (n_pairs[name], -least[name]))
     if n_pairs[by] < 0.8 * len(genes):
         raise ValueError(
             f"it is a long table, but none of {listed(crossed)} alone tells the rows of {names[0]!r} apart. "

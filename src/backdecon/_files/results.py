@@ -1,19 +1,33 @@
 """Which way round a signature or a table of fractions is, and which of its columns are cell types."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from backdecon._core.messages import listed, logger
+from backdecon._core.types import Bools
 
 from .bulk import axis_or_names
 from .columns import keep_samples
-from .layouts import ANNOTATION_COLUMNS, FIT_COLUMNS, SAMPLE_COLUMN, TYPE_COLUMN, TYPE_NAMES, has_genes_in_columns, is_a
+from .layouts import (
+    ANNOTATION_COLUMNS,
+    ERROR_BARS,
+    FIT_COLUMNS,
+    GENE_COLUMNS,
+    SAMPLE_COLUMN,
+    TYPE_COLUMN,
+    TYPE_NAMES,
+    has_genes_in_columns,
+    is_a,
+    role,
+)
 from .long import widened
 from .table import Table
 
 Names = str | Iterable[str] | None
+_ERROR_BAR = re.compile(rf"^({ERROR_BARS})[._ ]|[._ ]({ERROR_BARS})$", re.IGNORECASE)
 _NO_TYPE = f"{FIT_COLUMNS}|{ANNOTATION_COLUMNS['statistic']}"
 
 
@@ -28,12 +42,14 @@ def to_signature(table: Table, axis: str | None, types: list[str]) -> pd.DataFra
             axis = "columns" if has_genes_in_columns(columns, rows) else "rows"
         elif len(columns) > 2 * len(rows) and _share_of_types(rows) > _share_of_types(columns) + 0.3:
             axis = "rows"
-        elif len(columns) > max(50, 2 * len(rows)) and not has_genes_in_columns(columns, rows):
+        elif len(columns) > max(5, 2 * len(rows)) and not (
+            role(table.key, GENE_COLUMNS) or has_genes_in_columns(columns, rows)
+        ):
             raise _unknown_orientation(table.to_frame(), "types")
     table = table.transposed() if axis == "rows" else table
     if not types:
         advice = "Name the cell types with `types=[...]`, or keep all with `types='columns'`."
-        table = keep_samples(table, name="values", advice=None if axis else advice)
+        table = keep_samples(table, name="values", advice=None if axis else advice, is_bulk=False)
     signature = _select(table.to_frame(), types, "types")
     _check_and_report(signature, "genes", list(table.rows.columns))
     return signature
@@ -56,15 +72,12 @@ def to_fractions(table: Table, samples: Names, types: Names) -> pd.DataFrame:
     frame = frame.T if is_transposed else frame
     fractions = _select(_select(frame.T, sample_names, "samples").T, type_names, "types")
     if not type_names:
-        fractions = fractions.loc[:, [not is_a(name, _NO_TYPE) for name in fractions]]
-    if types is None and not _sums_to_whole(fractions):
-        sums = fractions.cumsum(axis=1)
-        for n in range(fractions.shape[1] - 1, 1, -1):
-            if len(fractions) > 1 and _sums_to_whole(sums.iloc[:, [n - 1]], tolerance=0.002):
-                raise ValueError(
-                    f"{listed(fractions.columns[:n])} make a whole, so {listed(fractions.columns[n:], 12)} may be no "
-                    "cell types. Name the types with `types=[...]`."
-                )
+        fractions = fractions.loc[:, ~_are_statistics(fractions.columns)]
+    if types is None and (strangers := _beyond_the_whole(fractions)):
+        raise ValueError(
+            f"{listed(strangers, 12)} may be no cell types, since the others make a whole or are parts of one. "
+            "Name the types with `types=[...]`."
+        )
     _check_unique(fractions.index, "samples")
     _check_and_report(fractions, "samples", [*table.rows.columns, *frame.columns.difference(fractions.columns)])
     return fractions
@@ -76,16 +89,38 @@ def _widened(table: Table) -> Table:
     return widened(table)
 
 
+def _are_statistics(names: pd.Index) -> Bools:
+    stems = [_ERROR_BAR.sub("", name) for name in names]
+    return np.array(
+        [is_a(name, _NO_TYPE) or (stem != name and stem in names) for name, stem in zip(names, stems, strict=True)]
+    )
+
+
+def _beyond_the_whole(fractions: pd.DataFrame) -> list[str]:
+    """Find the columns that follow a set of fractions with a sum of one, or that are far larger than any fraction."""
+    if len(fractions) < 2 or _sums_to_whole(fractions):
+        return []
+    for n in range(fractions.shape[1] - 1, 1, -1):
+        if _sums_to_whole(fractions.iloc[:, :n], tolerance=0.002):
+            return list(fractions.columns[n:])
+    is_large = fractions.min() > 1
+    return (
+        list(fractions.columns[is_large])
+        if is_large.mean() < 0.5 and fractions.loc[:, ~is_large].max(axis=None) <= 1
+        else []
+    )
+
+
 def _has_types_in_rows(frame: pd.DataFrame, corner: str) -> bool:
     """Weigh the evidence, the surest first: sums, the names of the rows and columns, and the name of the first."""
     shares = [_share_of_types(axis) for axis in frame.axes]
-    is_fit = [np.array([is_a(name, _NO_TYPE) for name in axis]) for axis in frame.axes]
-    fractions = frame.loc[~is_fit[0], ~is_fit[1]]
+    is_statistic = [_are_statistics(axis) for axis in frame.axes]
+    fractions = frame.loc[~is_statistic[0], ~is_statistic[1]]
     whole = 100 if (fractions > 1).any(axis=None) else 1
     for in_rows, in_columns in (
         (_sums_to_whole(fractions.T), _sums_to_whole(fractions)),
+        (is_statistic[0].any(), is_statistic[1].any()),
         (shares[0] > shares[1] + 0.3, shares[1] > shares[0] + 0.3),
-        (any(is_a(name, _NO_TYPE) for name in frame.index), is_fit[1].any()),
         (is_a(corner, TYPE_COLUMN), is_a(corner, f"{SAMPLE_COLUMN}|(patient|donor|subject)\\w*")),
         (False, _sums_to_whole(fractions) or fractions.shape[1] == 1),
         # Parts of a sample cannot exceed it.
@@ -104,7 +139,9 @@ def _unknown_orientation(frame: pd.DataFrame, argument: str) -> ValueError:
 
 
 def _share_of_types(names: pd.Index) -> float:
-    return float(np.mean([is_a(name, TYPE_NAMES) for name in names[:200]]))
+    found = [name for name in names[:200] if is_a(name, TYPE_NAMES)]
+    # A lone `B` or `T` is as likely a sample.
+    return len(found) / len(names[:200]) if len("".join(found)) > 1 else 0
 
 
 def _sums_to_whole(fractions: pd.DataFrame, tolerance: float = 0.01) -> bool:

@@ -5,8 +5,8 @@ import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from io import BytesIO
-from itertools import accumulate
+from io import TextIOBase
+from itertools import accumulate, islice
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,16 @@ class Table:
         """Swap rows and columns."""
         layers = {unit: layer.T for unit, layer in self.layers.items()}
         return replace(self, values=self.values.T, rows=self.columns, columns=self.rows, layers=layers)
+
+
+class _Lines(TextIOBase):
+    """Lines as a file for pandas, without the copy that `StringIO` would make."""
+
+    def __init__(self, lines: list[str]) -> None:
+        self.lines = iter(lines)
+
+    def read(self, size: int | None = None, /) -> str:
+        return "".join(islice(self.lines, HEAD_LINES))
 
 
 def read_table(
@@ -165,14 +175,10 @@ def _read_cells(lines: list[str], n_above: int, header: Header, separator: str, 
     labels = {header.key, *header.annotations}
     # The lines may end in empty fields, and the parser must expect them.
     width = max(n_columns, *map(len, csv.reader(_head(lines[n_above:]), delimiter=separator, skipinitialspace=True)))
-    content = BytesIO()
-    content.writelines(line.encode() for line in lines[n_above:])
-    content.seek(0)
-    lines.clear()  # the text takes as much memory as the numbers will
     with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
             cells = pd.read_csv(
-                content,
+                _Lines(lines[n_above:]),
                 sep=separator,
                 decimal=decimal,
                 header=None,
@@ -184,6 +190,7 @@ def _read_cells(lines: list[str], n_above: int, header: Header, separator: str, 
             )
         except pd.errors.ParserError as error:
             raise ValueError(f"{str(error).strip()} (lines are counted from line {n_above + 1}).") from error
+    lines.clear()  # the text takes a good part of the memory
     overflowing = cells.iloc[:, n_columns:].notna().any(axis=1)
     if overflowing.any():
         raise ValueError(f"rows have more fields than the header: {listed(cells[header.key][overflowing])}.")

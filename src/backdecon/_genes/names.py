@@ -25,6 +25,8 @@ _COMPOUNDS = [
     rf"\n(?P<symbol>[^\n|]+?)[-_|:; ]+\(?(?P<id>{_VERSIONED})\)?(?=\n)",
     r"\n(?P<symbol>[^\n| ]+)(?:\|| \()(?P<id>\d+)\)?(?=\n)",
 ]
+_JOINTS = [re.compile(r"ENS(?<!\nENS)[A-Z]*\d{11}"), *(re.compile(rf"{mark}(?<=\d{mark})(?!PAR_Y)") for mark in "_:; ")]
+"""Where an id meets a symbol. Each pattern starts with plain text, which is found fastest."""
 _NAME_COLUMN = re.compile(
     r"gene|symbol|name|ensembl|entrez|ncbi|feature|accession|identifier|index|(\b|_)ids?(\b|_)", re.IGNORECASE
 )
@@ -80,7 +82,7 @@ def spellings_of(names: pd.Index | pd.Series, source: str) -> Iterator[Spelling]
     if " " in clean:
         clean = re.sub(r" +\n *|\n +", "\n", clean)
     # The patterns for compound names are slow, and most tables show at a glance that they have none.
-    has_compounds = "|" in clean or " (" in clean or re.search(r"ENS(?<!\nENS)[A-Z]*\d{11}|\d[_:; ](?!PAR_Y)", clean)
+    has_compounds = "|" in clean or " (" in clean or any(pattern.search(clean) for pattern in _JOINTS)
     parts = {source: clean}
     if has_compounds:
         for part in ("id", "symbol"):
@@ -111,10 +113,10 @@ def _prefixes(names: np.ndarray) -> Iterator[str]:
                 yield prefix
 
 
-def loosened(keys: np.ndarray, *, ignore_case: bool) -> np.ndarray:
+def loosened(keys: np.ndarray, *, ignore_case: bool) -> list[str]:
     """Undo what R and Seurat do to names: `NKX3-1` and `NKX3.1`, or `7SK` and `X7SK`, become one."""
     text = re.sub(r"\nX(?=\d)", "\n", _joined(keys)).translate(_PUNCTUATION)
-    return _lines(text.upper() if ignore_case else text) if len(keys) else keys
+    return (text.upper() if ignore_case else text)[1:-1].split("\n")
 
 
 def dates(names: pd.Index) -> list[str]:
@@ -163,6 +165,8 @@ def _without_versions(text: str) -> str:
 
 def is_diverse(names: np.ndarray) -> bool:
     """Whether a column tells genes apart, and does not sort them into a few classes."""
+    if len(set(names[:500].tolist())) > 101:
+        return True
     present = names[names != ""]
     return len(pd.unique(present)) > min(len(present) / 4, 100)
 

@@ -1,5 +1,6 @@
 """Find the spellings by which two tables of genes agree best."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
@@ -43,7 +44,30 @@ class Pairing:
         return self.n_shared / max(1, self.n_shared + min(map(_n_lost, (self.reference_codes, self.bulk_codes))))
 
 
+_N_REMEMBERED = 4
+_remembered: dict[tuple[object, ...], Pairing] = {}
+
+
 def best_pairing(reference_var: pd.DataFrame, bulk_var: pd.DataFrame, settings: dict[str, Any]) -> Pairing:
+    """Pair two tables of genes. Every call on a MuData asks this again, so the last answers are kept by content."""
+    tables = [reference_var, bulk_var, *([settings["gene_table"]] if "gene_table" in settings else [])]
+    key = (reference_var is bulk_var, bool(settings.get("ignore_case")), *map(_content, tables))
+    pairing = _remembered.get(key)
+    if pairing is None:
+        pairing = _remembered[key] = _find_pairing(reference_var, bulk_var, settings)
+        for oldest in list(_remembered)[:-_N_REMEMBERED]:
+            _remembered.pop(oldest, None)
+    return pairing
+
+
+def _content(table: pd.DataFrame) -> tuple[object, ...]:
+    columns = [np.asarray(column) for column in (table.index, *(column for _, column in table.items()))]
+    return *table.columns, *(
+        "\n".join(map(str, column.tolist())) if column.dtype == object else column.tobytes() for column in columns
+    )
+
+
+def _find_pairing(reference_var: pd.DataFrame, bulk_var: pd.DataFrame, settings: dict[str, Any]) -> Pairing:
     """Compare the sides by each of their spellings, and keep the pair that shares the most genes."""
     for side, var in {"reference": reference_var, "bulk": bulk_var}.items():
         if len(var) == 0:
@@ -97,19 +121,25 @@ def _pair(reference: Spelling, bulk: Spelling, ignore_case: bool) -> Pairing:
     in_bulk = np.bincount(theirs + 1, minlength=n_codes + 1) > 0
     ours_left, theirs_left = np.flatnonzero(~in_bulk[ours + 1] & (ours >= 0)), np.flatnonzero(theirs < 0)
     if len(ours_left) and len(theirs_left):
-        wanted = _sure_loose_keys(reference.keys[ours_left], ignore_case)
-        found = dict(zip(wanted.tolist(), ours[ours_left].tolist(), strict=True)) | {"": -1}
-        theirs[theirs_left] = [found.get(key, -1) for key in _sure_loose_keys(bulk.keys[theirs_left], ignore_case)]
+        for own, other in _loose_pairs(reference.keys[ours_left], bulk.keys[theirs_left], ignore_case):
+            theirs[theirs_left[other]] = ours[ours_left[own]]
         in_bulk[theirs + 1] = True
     in_bulk[0] = False
     return Pairing(reference, bulk, np.where(in_bulk[ours + 1], ours, -1), theirs, int(in_bulk.sum()))
 
 
-def _sure_loose_keys(keys: np.ndarray, ignore_case: bool) -> np.ndarray:
-    """Loosen the keys, but for those that would then fail to tell two genes apart."""
-    codes, distinct = pd.factorize(keys)
-    loose = loosened(distinct, ignore_case=ignore_case)
-    return np.where(pd.Index(loose, dtype=object).duplicated(keep=False), "", loose)[codes]
+def _loose_pairs(ours: np.ndarray, theirs: np.ndarray, ignore_case: bool) -> Iterator[tuple[int, int]]:
+    """Yield the positions of keys that agree once loosened, unless two genes of one side then look alike."""
+    loose = [loosened(keys, ignore_case=ignore_case) for keys in (ours, theirs)]
+    found: dict[str, tuple[list[int], list[int]]] = {
+        key: ([], []) for key in set(loose[0]).intersection(loose[1]) if key
+    }
+    for side, keys in enumerate(loose if found else ()):
+        for position in (position for position, key in enumerate(keys) if key in found):
+            found[keys[position]][side].append(position)
+    for own, other in found.values():
+        if len({ours[i] for i in own}) == len({theirs[i] for i in other}) == 1:
+            yield from ((own[0], i) for i in other)
 
 
 def _pair_through(table: pd.DataFrame, sides: list[list[Spelling]], ignore_case: bool) -> Pairing:
