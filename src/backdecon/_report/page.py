@@ -1,0 +1,70 @@
+"""The report as one web page."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from . import wording
+from .findings import Findings
+
+PALETTE = ["#4e79a7", "#f28e2b", "#59a14f", "#e15759", "#76b7b2", "#edc948", "#b07aa1", "#ff9da7", "#9c755f", "#2f4b5e"]
+OTHER = "#d0d3d6"
+MOST_NAMED = 40
+"""More samples are drawn without their names."""
+MOST_DRAWN = 500
+MOST_UNFOLDED = 300
+MOST_LISTED = 200_000
+"""Of samples x types. A page with more is slow to open."""
+
+
+def write_page(findings: Findings, path: Path) -> None:
+    """Fill in the template, which escapes all text."""
+    environment = Environment(
+        loader=PackageLoader("backdecon._report", "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    filters = wording.percent, wording.estimate, wording.number, wording.p_value, wording.counted, wording.test_name
+    environment.filters.update({function.__name__: function for function in filters})
+    tables = [findings.fractions, *findings.interval]
+    environment.get_template("page.html").stream(
+        report=findings,
+        headline=wording.headline(findings),
+        inputs=wording.inputs(findings),
+        citations=wording.citations(findings),
+        methods=wording.methods_paragraph(findings),
+        bars=_stacked_bars(findings.fractions, findings.types.index, findings.colours),
+        values=np.stack(tables, axis=2).tolist() if findings.fractions.size <= MOST_LISTED else None,
+        is_unfolded=findings.fractions.size <= MOST_UNFOLDED,
+    ).dump(str(path), encoding="utf-8")
+
+
+def _stacked_bars(fractions: pd.DataFrame, commonest_first: pd.Index, colours: Mapping[str, str]) -> dict[str, Any]:
+    """Lay out a bar per sample, from the top down. Colours tell ten types apart, so rarer ones are drawn as one."""
+    types = list(commonest_first[: len(PALETTE)])
+    is_named = len(fractions) <= MOST_NAMED
+    if not is_named:
+        fractions = fractions.dropna().sort_values(types[0], ascending=False)
+        fractions = fractions.iloc[:: -(-len(fractions) // MOST_DRAWN)]
+    ends = fractions[types].fillna(0).cumsum(axis=1).to_numpy()
+    fills = PALETTE[: len(types)]
+    if set(types) <= set(colours):
+        from matplotlib.colors import to_hex
+
+        fills = [to_hex(colours[name]) for name in types]
+    if n_others := len(commonest_first) - len(types):
+        types, fills = [*types, wording.counted(n_others, "other type")], [*fills, OTHER]
+        ends = np.column_stack([ends, fractions.sum(axis=1)])
+    # Each type is one shape from the left edge, painted over the next: thin bars then leave no seams.
+    outlines = ["M0 0" + "".join(f"H{100 * end:.1f}v1" for end in column) + "H0z" for column in ends.T]
+    return {
+        "layers": list(zip(types, fills, outlines, strict=True)),
+        "names": list(fractions.index) if is_named else [],
+        "n": len(fractions),
+    }
