@@ -100,7 +100,7 @@ def test_trait_regression_draws_the_samples_used_and_the_adjusted_line(mdata):
     x, y = first.lines[0].get_data()
     np.testing.assert_allclose(y, fit[0] + fit[1] * x)
     assert not absent.lines
-    assert absent.get_title() == "absent\nnot tested"
+    assert absent.get_title() == "absent †\nnot tested"
 
 
 def test_types_have_the_colours_that_scanpy_stored():

@@ -2,6 +2,7 @@ import mudata
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from outcome_data import cohort, compositions, follow_up
 from scipy import stats
 from statsmodels.duration.hazard_regression import PHReg
@@ -79,3 +80,49 @@ def test_the_model_chooses_a_candidate():
     for model in ("lsfit", "deconrnaseq"):
         slopes = [stats.linregress(x, trait).slope for _, x in bd.get.proportions(mdata, model=model).items()]
         np.testing.assert_allclose(bd.tl.trait_regression(mdata, "IgG", model=model)["slope"], slopes)
+
+
+@pytest.fixture(scope="module")
+def with_noise():
+    """One type is the same in all samples, so that its estimates differ by noise alone. The first library failed."""
+    rng = np.random.default_rng(0)
+    time, event = follow_up(np.zeros(80), rng)
+    obs = {"OS (days)": time, "dead?": event, "sex ~ M|F": ["F", "M"] * 40}
+    mdata = cohort((0.8 * compositions(80, 3, rng, 1)).assign(**{"$B$": 0.2}), **obs)
+    mdata["bulk"].X = rng.poisson(mdata["bulk"].X * np.append(1e-4, np.ones(79))[:, None])
+    with pytest.warns(UserWarning, match="left out"):
+        bd.tl.deconvolve(
+            mdata, signature=mdata["sc"].to_df().T.set_axis(["a", "b", "c", "$B$"], axis=1), method="lsfit"
+        )
+    return mdata
+
+
+@pytest.mark.parametrize(("name", "plot"), [("cox",) * 2, ("trait", "trait_regression"), ("differences",) * 2])
+def test_unreliable_types_are_marked_and_flagged_samples_dropped(with_noise, name, plot):
+    table, verdicts = ANALYSES[name](with_noise), bd.get.reliability(with_noise)
+    doubted = verdicts.index[~verdicts["reliable"]]
+    assert "$B$" in doubted
+    assert len(doubted) < len(verdicts)
+    assert (table["n_dropped"] == 1).all()
+    for row in table.itertuples():
+        assert row.reliable == (row.type not in doubted)
+        assert row.note.endswith(f"not reliable: {verdicts.loc[row.type, 'reason']}") != row.reliable
+    figure = np.ravel(getattr(bd.pl, plot)(with_noise, table, show=False))[0].figure
+    texts = {text.get_text().split("\n")[0].replace("\\", "") for text in figure.findobj(Text)}
+    assert {text.removesuffix(" †") for text in texts if text.endswith("†")} == set(doubted)
+    assert any(text.startswith("† ") for text in texts)
+
+
+def test_curves_of_an_unreliable_type_are_marked(with_noise):
+    survival = bd.tl.kaplan_meier(with_noise, "OS (days)", "dead?", cell_type="$B$")
+    assert survival.test.loc[0, ["reliable", "n", "n_dropped"]].tolist() == [False, 79, 1]
+    assert bd.pl.kaplan_meier(survival, show=False).get_legend().get_title().get_text().startswith(r"\$B\$ †")
+
+
+def test_a_type_that_was_not_judged_is_not_called_unreliable(with_noise):
+    mdata = with_noise.copy()
+    with pytest.warns(UserWarning, match="left out"):
+        bd.tl.deconvolve(mdata, method="deconf_fast", n_types=2)
+    table = ANALYSES["cox"](mdata)
+    assert table["reliable"].isna().all()
+    assert "reliable" not in "".join(table["note"])

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.models import model_fractions
-from backdecon._backward.storage import ranking_key
+from backdecon._backward.models import model_fractions, model_reliability
 from backdecon._core.types import Bools
 from backdecon._store.reading import find_result
 from backdecon._store.slots import modality
+from backdecon._validation.reliability import as_table, stored_reliability
 
 from .clinical import complete_rows
+from .fractions import joined_notes
 
 
 class CompleteCases(NamedTuple):
@@ -25,6 +26,8 @@ class CompleteCases(NamedTuple):
     """Their places among all samples."""
     source: dict[str, Any]
     """The arguments that read these samples again."""
+    reliability: pd.DataFrame
+    """The verdict on each type."""
 
     @property
     def fingerprint(self) -> str:
@@ -34,8 +37,14 @@ class CompleteCases(NamedTuple):
         )
 
     def signed(self, table: pd.DataFrame, analysis: str, **settings: object) -> pd.DataFrame:
-        """Add the count of dropped samples to a table of results, and record what it was computed from."""
+        """Add the dropped samples and the types' reliability to a table, and record what it was computed from."""
         table.insert(list(table).index("note"), "n_dropped", np.count_nonzero(~self.is_complete))
+        if "type" in table:
+            verdicts = self.reliability.loc[table["type"]].set_axis(table.index)
+            reliable = verdicts["reliable"].astype("boolean").where(verdicts["support"].notna())
+            table.insert(list(table).index("note"), "reliable", reliable)
+            doubts = ("not reliable: " + verdicts["reason"]).mask(reliable.fillna(True), "")
+            table["note"] = list(map(joined_notes, table["note"], doubts))
         table.attrs = {"analysis": analysis, "source": self.source, "fingerprint": self.fingerprint, **settings}
         return table
 
@@ -49,12 +58,14 @@ def read_cases(
     if model is None:
         stored = find_result(mdata, key, bulk_mod)
         key, fractions = stored.key, stored.table()
+        reliability = as_table(stored_reliability(stored), stored.types)
     else:
-        key = ranking_key(mdata, key)
+        key, reliability = model_reliability(mdata, key, model)
         fractions = model_fractions(mdata, key, model, bulk)
     is_complete = complete_rows(bulk.obs, columns, fractions)
     source = {"columns": list(columns), "key": key, "model": model, "bulk_mod": bulk_mod}
-    return CompleteCases(fractions[is_complete], bulk.obs.loc[is_complete, list(columns)], is_complete, source)
+    clinical = bulk.obs.loc[is_complete, list(columns)]
+    return CompleteCases(fractions[is_complete], clinical, is_complete, source, reliability)
 
 
 def cases_behind(mdata: MuData, table: pd.DataFrame, analysis: str) -> CompleteCases:

@@ -19,7 +19,7 @@ from backdecon._outcomes.fractions import ZERO, is_constant
 from ._box import MOST_BOXES, MOST_POINTS, box
 from ._figure import Palette, Save, colours, finish, literal, side_legend, text_width
 from ._layout import PANEL_INCHES, Panels, panel_grid, text_height, wrapped
-from ._outcome_labels import margin_labels, p_text, type_colours
+from ._outcome_labels import explain_marks, margin_labels, p_text, type_colours, type_labels
 from ._proportions import AXIS_LABELS
 
 if TYPE_CHECKING:
@@ -62,7 +62,8 @@ def trait_regression(
     """
     cases = cases_behind(mdata, result, "trait_regression")
     names, trait = result["type"].tolist(), read_numbers(cases.clinical[result.attrs["trait"]])
-    titles = [f"{wrapped(row.type)}\n{p_text(row.p_adjusted, 'adj. p')}" for row in result.itertuples()]
+    marked = type_labels(result)
+    titles = [f"{wrapped(marked[row.type])}\n{p_text(row.p_adjusted, 'adj. p')}" for row in result.itertuples()]
     label = wrapped(result.attrs["trait"])
     n_columns = len(names) if len(names) <= 5 else min(6, int(np.ceil(np.sqrt(len(names)))))
     panels = panel_grid(
@@ -83,6 +84,7 @@ def trait_regression(
         panel.set_title(titles[k], fontsize="medium")
         panel.set_xlabel(AXIS_LABELS[cases.fractions.attrs["fraction"]])
         panel.set_ylabel(label if ax is not None or k % n_columns == 0 else "")
+    explain_marks(panels[0], ax, result)
     finish(panels[0], ax, show, save, "trait_regression")
     return panels
 
@@ -168,7 +170,7 @@ def differences(
             if contrasts.subjects is not None and len(groups) == 2 and 0 < len(own) <= MOST_POINTS:
                 panel.plot([reference, own], [top, y], color="grey", linewidth=0.4, zorder=1)
         margin_labels(panel, heights, rows["p_adjusted"])
-        shown = [literal(name) if ax is not None or k % n_columns == 0 else "" for name in types]
+        shown = [literal(name) if ax is not None or k % n_columns == 0 else "" for name in type_labels(result).values()]
         panel.set_yticks(pitch * np.arange(len(types)) + (len(groups) - 1) / 2, shown)
         panel.set(ylim=(pitch * len(types) - 0.85, -0.85), xlabel=label)
         _fraction_axis(panel, cases.fractions[types].to_numpy(), log)
@@ -177,6 +179,7 @@ def differences(
     handles = [Patch(color=colour[group], alpha=0.6) for group in groups]
     side_legend(last, handles, groups, result.attrs["design"]["groupby"])
     _clear_margin(last)
+    explain_marks(panels[0], ax, result)
     finish(panels[0], ax, show, save, "differences")
     return panels
 

@@ -1,4 +1,4 @@
-"""What the plots of outcomes share: p-values as text, and the colours of selected types."""
+"""What the plots of outcomes share: p-values as text, and the names and colours of selected types."""
 
 from __future__ import annotations
 
@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 from mudata import MuData
 
 from backdecon import get
 from backdecon._outcomes.cases import CompleteCases
 
 from ._figure import Palette, colours
+from ._samples import UNRELIABLE, UNRELIABLE_NOTE, footnote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,6 +26,18 @@ def type_colours(mdata: MuData, cases: CompleteCases, names: Iterable[str], pale
     types = cases.fractions.columns.tolist()
     of_all = colours(types, palette, get.colors(mdata, cases.source["key"], bulk_mod=cases.source["bulk_mod"]))
     return [of_all[types.index(name)] for name in names]
+
+
+def type_labels(table: pd.DataFrame) -> dict[str, str]:
+    """Return each type's name, marked if it is not reliable."""
+    verdicts = zip(table["type"], table["reliable"].fillna(True), strict=True)
+    return {name: name if is_reliable else f"{name} {UNRELIABLE}" for name, is_reliable in verdicts}
+
+
+def explain_marks(drawn: Axes, given: object, table: pd.DataFrame) -> None:
+    """Say what the mark means, in a figure of our own that has one."""
+    if given is None and not table["reliable"].all():
+        footnote(drawn, UNRELIABLE_NOTE)
 
 
 def p_text(p: float, name: str = "") -> str:

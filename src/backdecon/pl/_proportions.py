@@ -36,7 +36,7 @@ from ._layout import (
     wrapped,
     wrapped_panels,
 )
-from ._samples import UNRELIABLE, footnote, result_title, sample_groups
+from ._samples import UNRELIABLE, UNRELIABLE_NOTE, footnote, result_title, sample_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -130,7 +130,7 @@ def proportions(
     if ax is None:
         drawn[0].figure.suptitle(literal(title), wrap=True)
         if is_doubtful.any():
-            footnote(drawn[0], f"{UNRELIABLE} Its differences between samples are unreliable")
+            footnote(drawn[0], UNRELIABLE_NOTE)
     finish(drawn[0], ax, show, save, "proportions")
     return drawn[0] if kind == "bars" else drawn
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 UNRELIABLE = "†"
+UNRELIABLE_NOTE = f"{UNRELIABLE} Its differences between samples are unreliable"
 NO_GROUP = "NA"
 
 

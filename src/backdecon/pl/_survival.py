@@ -13,7 +13,7 @@ from backdecon._outcomes.cases import cases_behind
 from backdecon._outcomes.survival import Survival
 
 from ._figure import Palette, Save, axes, colours, finish, legend_width, literal, side_legend, text_width
-from ._outcome_labels import margin_labels, p_text, type_colours
+from ._outcome_labels import explain_marks, margin_labels, p_text, type_colours, type_labels
 from ._proportions import AXIS_LABELS
 
 if TYPE_CHECKING:
@@ -73,7 +73,9 @@ def kaplan_meier(
     test = survival.test.iloc[0]
     title, legend = f"Log-rank test: {p_text(test['p_value'], 'p')}", "Cluster"
     if "cutoff" in test:
-        legend = f"{AXIS_LABELS[survival.test.attrs['fraction']]}, split at {test['cutoff']:.2g}"
+        (split_by,) = type_labels(survival.test).values()
+        legend = f"{split_by}\n{AXIS_LABELS[survival.test.attrs['fraction']]}, split at {test['cutoff']:.2g}"
+        explain_marks(drawn, ax, survival.test)
         if np.isfinite(test["hazard_ratio"]):
             title += f"\nHazard ratio {test['hazard_ratio']:.2f} (95% CI {test['lower']:.2f} to {test['upper']:.2f})"
     drawn.set_title(title)
@@ -132,7 +134,8 @@ def cox(
     drawn.xaxis.set_minor_locator(NullLocator())
     drawn.xaxis.set_major_formatter("{x:.3g}")
     drawn.set_xlabel(f"{AXIS_LABELS[cases.fractions.attrs['fraction']]}: hazard ratio per SD")
-    drawn.set_yticks(rows, [literal(name) for name in names])
+    drawn.set_yticks(rows, [literal(name) for name in result["type"].map(type_labels(result))])
+    explain_marks(drawn, ax, result)
     margin_labels(drawn, rows, result["p_adjusted"])
     finish(drawn, ax, show, save, "cox")
     return drawn

@@ -61,8 +61,8 @@ def kaplan_meier(
 
     ``test``
         The log-rank test of all clusters: ``n``, ``n_events``, ``statistic``, ``df``, ``p_chi_square``, ``p_value``,
-        ``n_dropped`` and ``note``. With `cell_type` also the ``cutoff``, and the ``hazard_ratio`` of high over low with
-        its 95% interval from ``lower`` to ``upper``.
+        ``n_dropped`` and ``note``. With `cell_type` also that ``type``, whether it is ``reliable``, the ``cutoff``, and
+        the ``hazard_ratio`` of high over low with its 95% interval from ``lower`` to ``upper``.
     ``clusters``
         Per cluster, or for low and high: ``n``, ``n_events``, ``n_expected``, the ``median`` survival (NaN if not
         reached), and ``p_value`` and ``p_adjusted`` against all other samples.
@@ -98,7 +98,8 @@ def kaplan_meier(
         labels, split = cluster_samples(fractions, 4 if n_clusters is None else n_clusters, rng), {}
     else:
         labels, cutoff = split_samples(fractions, as_text(cell_type), is_followed)
-        split = {"cutoff": cutoff, **hazard_ratio(labels.cat.codes.to_numpy(bool)[is_followed], times, events)}
+        is_high = labels.cat.codes.to_numpy(bool)[is_followed]
+        split = {"type": as_text(cell_type), "cutoff": cutoff, **hazard_ratio(is_high, times, events)}
     test, clusters, curves = compare_survival(labels[is_followed], times, events, rng)
     test = cases.signed(test.assign(**split), "kaplan_meier", time_key=time_key, fraction=fractions.attrs["fraction"])
     centres = fractions.groupby(labels.array, observed=True).mean().rename_axis("cluster")
@@ -145,6 +146,8 @@ def cox(
         The log hazard ratio per unit of fraction.
     ``p_value``, ``p_adjusted``
         Adjusted over the types by Benjamini and Hochberg's method. If they are NaN, ``note`` says why.
+    ``reliable``
+        The verdict of :func:`backdecon.get.reliability`, with the reason in ``note``. Missing if it was not judged.
     ``n``, ``n_events``, ``n_dropped``
         The samples used, their events, and the samples with missing values.
 
@@ -204,6 +207,8 @@ def trait_regression(
         The change per unit of fraction.
     ``p_value``, ``p_adjusted``
         Adjusted over the types by Benjamini and Hochberg's method. If they are NaN, ``note`` says why.
+    ``reliable``
+        The verdict of :func:`backdecon.get.reliability`, with the reason in ``note``. Missing if it was not judged.
     ``n``, ``n_dropped``
         The samples used, and those with missing values.
 
@@ -276,6 +281,8 @@ def differences(
         changes is subtracted from the second.
     ``p_value``, ``p_adjusted``
         Adjusted over all rows by Benjamini and Hochberg's method. If they are NaN, ``note`` says why.
+    ``reliable``
+        The verdict of :func:`backdecon.get.reliability`, with the reason in ``note``. Missing if it was not judged.
     ``n``, ``n_reference``, ``n_dropped``
         The samples compared, which excludes any without a partner; and all samples with missing values.
 
