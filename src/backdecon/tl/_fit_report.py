@@ -68,7 +68,7 @@ def fit_report(
     bulk, names = inputs.view(inputs.positions(reference)), inputs.bulk.obs_names
     profiles = Molecules.of(reference).profiles()
     fractions = normalised(stored.rna_fractions()[bulk.samples, : len(reference.types)])
-    fit = agreement(profiles, bulk, fractions, informative_genes(profiles))
+    fit = agreement(profiles, bulk, fractions, informative_genes(profiles).genes)
     by_sample = pd.DataFrame(fit.samples, index=names[bulk.samples])
     has_unknown = stored.types != stored.known_types
     unknown = stored.table()[UNKNOWN] if has_unknown else measure_unknown(inputs, reference).unknown

@@ -21,8 +21,8 @@ _MAX_ROUNDS = 40
 class Average(NamedTuple):
     """The fit of the average sample."""
 
-    profiles: Floats
-    """Genes x columns: the types, and last the background, which stands for whatever they lack."""
+    design: Design
+    """Its columns are the types, and last the background, which stands for whatever they lack."""
     amounts: Floats
     covariance: Floats
     """Of the types' log amounts."""
@@ -30,7 +30,7 @@ class Average(NamedTuple):
     """The variance of log expression between the platforms."""
 
     @classmethod
-    def fit(cls, profiles: Profiles, average: Samples, abundance: Floats, is_malignant: Bools) -> Self:
+    def fit(cls, profiles: Profiles, say: Floats, average: Samples, abundance: Floats, is_malignant: Bools) -> Self:
         """Take the platform's effect on each gene as part of the error."""
         n_types, n_genes = profiles.mean.shape
         # The lower median over types is a gene's level in an ordinary cell, and no mixture of the types imitates it.
@@ -38,7 +38,7 @@ class Average(NamedTuple):
         ordinary = np.maximum(ordinary, profiles.mean[is_malignant].max(axis=0, initial=0))
         # Arrays, and tables that were cut to their expressed genes, show a little of every gene.
         floor = np.full(n_genes, np.median(ordinary))
-        design = Design(np.column_stack([profiles.mean.T, ordinary, floor]))
+        design = Design(np.column_stack([profiles.mean.T, ordinary, floor]), say)
         weight = min(PRIOR_WEIGHT, n_genes / GENES_PER_PRIOR_WEIGHT)
         prior = np.r_[weight * abundance / abundance.sum() + _BARRIER, [weight / PRIOR_WEIGHT] * 2]
 
@@ -56,7 +56,7 @@ class Average(NamedTuple):
         precision = design.information(amounts, residuals.slope, weights)[0] + np.diag(prior)
         types, rest = np.split(amounts[0], [n_types])
         return cls(
-            np.column_stack([profiles.mean.T, design.profiles[:, n_types:] @ rest / rest.sum()]),
+            Design(np.column_stack([profiles.mean.T, design.profiles[:, n_types:] @ rest / rest.sum()]), say),
             np.r_[types, rest.sum()],
             np.linalg.inv(precision)[:n_types, :n_types],
             float(mismatch(residuals.values, residuals.counting)[0]),

@@ -16,7 +16,7 @@ ROUNDS = 15
 """Of learning. Each lets the cohort correct the average's fit a little more; very many would fit its noise."""
 PLATFORM_VARIANCE = 2**2
 """Wide, so that it only holds a gene that hardly any sample shows."""
-PRIOR_SAMPLES = 10
+PRIOR_SAMPLES = 25
 """The weight, in samples, of the typical gene's scatter in the estimate of each gene's own."""
 LEAST_SCATTER = 0.05**2
 TILT_VARIANCE = 0.1**2
@@ -25,6 +25,8 @@ MOST_CONCENTRATION = 30
 BARRIER = 0.01
 SAMPLES_PER_BATCH = 64
 _STEPS = 4
+MOMENTUM = 0.8
+"""Genes and samples are fitted in turn, which creeps. So the genes' factors keep this much of their last move."""
 
 
 @dataclass
@@ -41,15 +43,16 @@ class Cohort:
     abundance: Floats
     """Standardised log expression."""
     prior: Floats
+    drift: Floats | float = 0
 
     @classmethod
     def learn(cls, fit: Average, average: Samples, samples: Samples) -> tuple[Self, Floats]:
         """Improve the genes' factors and the samples' amounts in turn. Returns the amounts too."""
-        level, mixture = average.values + average.read, fit.profiles @ fit.amounts[:, None]
+        level, mixture = average.values + average.read, fit.design.profiles @ fit.amounts[:, None]
         platform, abundance = np.log(level / (mixture + average.read)), np.log(level)
         spread = np.mean(np.log((samples.values + samples.read) / (average.values + samples.read)) ** 2)
         cohort = cls(
-            Design(fit.profiles),
+            fit.design,
             fit.amounts,
             platform,
             np.full_like(platform, spread + LEAST_SCATTER),
@@ -108,13 +111,15 @@ class Cohort:
         pull = _sums(weights, residuals.values, "g") - self.platform / PLATFORM_VARIANCE
         step = np.clip(pull / (_sums(weights, response, "g") + 1 / PLATFORM_VARIANCE), -1, 1)
         left = residuals.values - response * step
+        carried = MOMENTUM * self.drift
+        self.drift = step + carried
         excess = left**2 * (n_samples / max(n_samples - 1, 1)) - residuals.counting
         weights = weights**2
         own = np.maximum(_sums(weights, excess, "g") / (_sums(weights, response**2, "g") + 1e-12), 0)
         typical = max(np.median(own), LEAST_SCATTER)
-        self.platform = self.platform + step
+        self.platform = self.platform + self.drift
         self.scatter = ((n_samples - 1) * own + PRIOR_SAMPLES * typical) / (n_samples - 1 + PRIOR_SAMPLES)
-        return residuals._replace(values=left)
+        return residuals._replace(values=left - response * carried)
 
     def _pull_towards_average(self, amounts: Floats) -> None:
         """Set the prior to a Dirichlet distribution about the average's fit, with the samples' variance."""

@@ -1,13 +1,17 @@
 """The genes that tell the types apart, and those that all types express alike."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from backdecon._core.types import Floats, Ints
 
 from .profiles import Profiles
 
-MARKERS = 25
+MARKERS = 30
 """Genes for each type against all others, and against each of its neighbours."""
+RANK_DECAY = 0.3
+"""A marker's say falls with this power of its rank: the best ones are the likeliest to hold in another study."""
 NEIGHBOURS = 5
 STANDARD_ERRORS = 2
 """How far each of two profiles is moved towards the other before their fold change is taken."""
@@ -18,20 +22,37 @@ COMMON_SHARE = 0.3
 _LEVELS = 20
 
 
-def informative_genes(profiles: Profiles) -> Ints:
+class Panel(NamedTuple):
+    """The genes that tell the types apart."""
+
+    genes: Ints
+    weights: Floats
+    """Their say in the fit, which is one on average."""
+
+
+def informative_genes(profiles: Profiles) -> Panel:
     """Choose genes by a lower bound on their fold change: against all other types, and against each close one."""
     n_types, n_genes = profiles.mean.shape
     (low, high), top = profiles.log_bounds(STANDARD_ERRORS), profiles.mean.argmax(axis=0)
     # A gene says less about two types if a third has more of it.
     low -= np.log(profiles.mean.max(axis=0) / profiles.mean, dtype=np.float32) + np.log(LEAST_FOLD)
-    chosen: list[Ints] = []
+    best_rank = np.full(n_genes, np.inf)
+
+    def enter(genes: Ints, scores: Floats) -> None:
+        chosen, ranks = _best(scores)
+        np.minimum.at(best_rank, genes[chosen], ranks)
+
+    every = np.arange(n_genes)
     for k, neighbours in enumerate(_neighbours(profiles.mean)):
         own = np.flatnonzero(top == k)
-        chosen.append(own[_best(low[k, own] - np.delete(high[:, own], k, axis=0).max(axis=0, initial=0))])
-        chosen += [_best(low[k] - high[other]) for other in neighbours]
-    genes = np.unique(np.concatenate(chosen))
-    # Where hardly any difference is certain, there is no ground to prefer some genes.
-    return genes if len(genes) >= 3 * n_types else np.arange(n_genes)
+        enter(own, low[k, own] - np.delete(high[:, own], k, axis=0).max(axis=0, initial=0))
+        for other in neighbours:
+            enter(every, low[k] - high[other])
+    genes = np.flatnonzero(best_rank <= MARKERS)
+    if len(genes) < 3 * n_types:  # where hardly any difference is certain, there is no ground to prefer some genes
+        return Panel(every, np.ones(n_genes))
+    weights = best_rank[genes] ** -RANK_DECAY
+    return Panel(genes, weights / weights.mean())
 
 
 def common_genes(profiles: Profiles) -> tuple[Ints, float]:
@@ -65,9 +86,9 @@ def _neighbours(mean: Floats) -> Ints:
     return np.argsort(-affinity, axis=1)[:, : min(NEIGHBOURS, len(affinity) - 1)]
 
 
-def _best(scores: Floats) -> Ints:
-    """Return the positions of the highest positive scores, with all that tie, so that gene order does not matter."""
-    positive = np.flatnonzero(scores > 0)
-    if len(positive) <= MARKERS:
-        return positive
-    return positive[scores[positive] >= np.partition(scores[positive], -MARKERS)[-MARKERS]]
+def _best(scores: Floats) -> tuple[Ints, Ints]:
+    """Return the positions of the highest positive scores, and their ranks. Ties share one, so order is no matter."""
+    best = np.flatnonzero(scores > 0)
+    if len(best) > MARKERS:
+        best = best[scores[best] >= np.partition(scores[best], -MARKERS)[-MARKERS]]
+    return best, 1 + np.searchsorted(np.sort(-scores[best]), -scores[best])

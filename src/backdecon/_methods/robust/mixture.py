@@ -42,9 +42,10 @@ class _Depth(NamedTuple):
     def fit(cls, molecules: Molecules, groups: Ints, is_malignant: Bools, bulk: BulkView) -> Self:
         pooled = molecules.pooled(groups)
         profiles = pooled.profiles()
-        markers = informative_genes(profiles)
+        markers, say = informative_genes(profiles)
         average = average_sample(bulk, markers)
-        fit = Average.fit(profiles.select(markers), average, pooled.abundance, np.bincount(groups, is_malignant) > 0)
+        has_malignant = np.bincount(groups, is_malignant) > 0
+        fit = Average.fit(profiles.select(markers), say, average, pooled.abundance, has_malignant)
         if bulk.n_samples <= LEARNING_SAMPLES:
             cohort, amounts = Cohort.learn(fit, average, read(bulk, markers))
         else:

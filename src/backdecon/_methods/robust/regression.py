@@ -70,10 +70,11 @@ def mismatch(residuals: Floats, known_variance: Floats) -> Floats:
 
 
 class Design:
-    """Profiles, genes x columns, in which samples are mixed."""
+    """Profiles, genes x columns, in which samples are mixed, and the say that each gene has."""
 
-    def __init__(self, profiles: Floats) -> None:
-        self.profiles, self._gram = profiles, WeightedGram(profiles)
+    def __init__(self, profiles: Floats, say: Floats) -> None:
+        self.profiles, self.say = profiles, say
+        self._weighted, self._gram = profiles * say[:, None], WeightedGram(profiles * np.sqrt(say)[:, None])
 
     def information(self, amounts: Floats, slope: Floats, weights: Floats) -> Floats:
         """Return the precision of the log amounts, samples x columns x columns."""
@@ -86,7 +87,7 @@ class Design:
         """
         shares = amounts / amounts.sum(axis=1, keepdims=True)
         # Steps are relative to the amounts, which keeps the equations well scaled however rare a type is.
-        gradient = amounts * ((weights * slope * residuals).T @ self.profiles) + prior - prior.sum() * shares
+        gradient = amounts * ((weights * slope * residuals).T @ self._weighted) + prior - prior.sum() * shares
         curvature, diagonal = self.information(amounts, slope, weights), np.arange(len(prior))
         # A type that the data push towards zero gets the curvature that lands it where the prior stops it.
         curvature[:, diagonal, diagonal] += prior + np.maximum(-gradient, 0)
