@@ -77,7 +77,7 @@ def cross_validate(
             types=result.types,
             fractions=result.fractions,
             fraction=result.fraction,
-            errors=jury.errors(np.array(shares)),
+            **jury.verdict(np.array(shares)),
             reliability=jury.own.reliability(rna_shares(result), result.types),
         )
         return scored, result

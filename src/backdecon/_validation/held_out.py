@@ -13,7 +13,7 @@ N_FOLDS = 2
 N_GROUPS = 10
 """Genes, and then samples, are left out in so many groups to find the uncertainty of an error."""
 LEAST_ERROR = 0.005
-"""Added to each error, in natural logarithms, so that no model gains from getting a silent type exactly right."""
+"""Added to each error, in natural logarithms, so that data without noise do not make much of nothing."""
 
 
 class MarkerTest(NamedTuple):
@@ -44,30 +44,43 @@ def prediction_errors(test: MarkerTest, fractions: Floats) -> Floats:
     Returns the logarithms of the errors of level and of tracking, as 2 x replicates. The first replicate has all the
     data; the others each leave out a group of genes or of samples, for `standard_error`.
     """
-    panel, n_samples = test.panel, test.bulk.shape[1]
-    predicted = np.empty_like(test.bulk)
-    for fold, own in enumerate(fractions):
-        predicted[test.folds == fold] = panel.profiles[test.folds == fold] @ own.T
-    residuals = log_residuals(test.bulk, predicted, test.read)
-
-    # Without its mean over the samples, a gene is free of the platform's factor.
-    changes, misfit = residuals - residuals.mean(axis=1, keepdims=True), np.abs(residuals)
-    levels, drifts = [], []
-    for own in np.split(np.arange(len(panel.types)), np.flatnonzero(np.diff(panel.types)) + 1):
-        weights = _leaving_out(len(own))
-        levels.append(weights @ misfit[own])
-        # A wrong fraction moves all of a type's markers. Drawing them in to the middle third keeps a few from doing so.
-        ordered, third = np.sort(changes[own], axis=0), len(own) // 3
-        drifts.append(weights @ np.clip(changes[own], ordered[third], ordered[-1 - third]))
-    level, drift = np.mean(levels, axis=0), np.array(drifts) - np.mean(drifts, axis=0)
-
-    samples = _leaving_out(n_samples).T
+    panel, samples = test.panel, _leaving_out(test.bulk.shape[1])[1:].T
+    predicted = [panel.profiles @ own.T for own in fractions]
 
     def averaged(values: Floats) -> Floats:
-        return np.concatenate([values.mean(axis=-1), values[..., 0, :] @ samples[:, 1:]], axis=-1)
+        return np.concatenate([values.mean(axis=-1), values[..., 0, :] @ samples], axis=-1)
 
-    spread = np.sqrt(np.maximum(averaged(drift**2) - averaged(drift) ** 2, 0))
-    return np.array([np.log(averaged(level) + LEAST_ERROR), np.log(spread + LEAST_ERROR).mean(axis=0)])
+    def variance(values: Floats) -> Floats:
+        values = values - values.mean(axis=0)  # what all types share is the sample's scale
+        return np.maximum(averaged(values**2) - averaged(values) ** 2, 0)
+
+    # The folds are scored apart. Together, what each fit copied from its own genes would explain the other's.
+    levels, drifts, n_folds = [], np.zeros((panel.types.max() + 1, 2 * N_GROUPS + 1)), np.zeros(panel.types.max() + 1)
+    for fold in np.unique(test.folds):
+        genes = test.folds == fold
+        residuals, types = log_residuals(test.bulk[genes], predicted[fold][genes], test.read), panel.types[genes]
+        levels.append(averaged(_by_type(np.abs(residuals), types).mean(axis=0)))
+        # Without its mean over the samples, a gene is free of the platform's factor.
+        changes = residuals - residuals.mean(axis=1, keepdims=True)
+        drifts[np.unique(types)] += variance(_by_type(changes, types, winsorised=True))
+        n_folds[np.unique(types)] += 1
+    drift = drifts[n_folds > 0] / n_folds[n_folds > 0, None]
+    # A fit to half of the genes is noisier than the one that is reported. The mean of two fits errs less than they do
+    # by a quarter of their squared difference, which is at most half of their error if they are independent.
+    disagreement = variance(_by_type(np.log((predicted[0] + test.read) / (predicted[1] + test.read)), panel.types))
+    tracking = np.sqrt(np.maximum(drift - disagreement / 4, drift / 2)).mean(axis=0)
+    return np.log(np.array([np.mean(levels, axis=0), tracking]) + LEAST_ERROR)
+
+
+def _by_type(values: Floats, types: Ints, *, winsorised: bool = False) -> Floats:
+    """Average genes x samples within each type, whole and without each group of genes: types x replicates x samples."""
+    means = []
+    for own in np.split(values, np.flatnonzero(np.diff(types)) + 1):
+        if winsorised:  # a wrong fraction moves all of a type's markers, and a few must not pass for that
+            ordered, quarter = np.sort(own, axis=0), len(own) // 4
+            own = np.clip(own, ordered[quarter], ordered[-1 - quarter])
+        means.append(_leaving_out(len(own)) @ own)
+    return np.array(means)
 
 
 def standard_error(replicates: Floats) -> Floats:

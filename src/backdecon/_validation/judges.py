@@ -1,7 +1,7 @@
 """Score any model by the markers of every reference, so that no reference is judged by its own genes alone."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -41,9 +41,10 @@ class Judge:
             owners=panel.types,
             profiles=panel.profiles,
             margins=panel.margins,
+            folds=folds[panel.genes],
         )
         return cls(
-            markers, MarkerTest(panel, folds[panel.genes], *read_markers(inputs.units["tpm"], panel, samples)), samples
+            markers, MarkerTest(panel, markers.folds, *read_markers(inputs.units["tpm"], panel, samples)), samples
         )
 
     def translate(self, types: list[str], signature: pd.DataFrame) -> Floats:
@@ -85,10 +86,15 @@ class Jury:
             for judge in judges
         ]
 
-    def errors(self, shares: Floats) -> Floats:
-        """Score RNA fractions: folds x samples x types, or samples x types if no genes were held out."""
+    def verdict(self, shares: Floats) -> dict[str, Any]:
+        """Score RNA fractions: folds x samples x types, or samples x types if no genes were held out.
+
+        Returns the `errors` before all judges, and the `fold_error` before the reference's own.
+        """
         shares = np.broadcast_to(shares, (N_FOLDS, *shares.shape[-2:]))
-        return np.mean([judge.errors(shares @ translated) for judge, translated in self.judges], axis=0)
+        errors = {judge.markers.name: judge.errors(shares @ translated) for judge, translated in self.judges}
+        level = np.exp(errors[self.own.markers.name][0, 0])
+        return {"errors": np.mean(list(errors.values()), axis=0), "fold_error": float(np.exp(level))}
 
     def baselines(self, reference: Reference, n_samples: int, fraction: Fraction) -> list[ScoredModel]:
         """Score what ignores the bulk: equal fractions, and those of the reference's own cells."""
@@ -109,7 +115,7 @@ class Jury:
                     types=reference.types,
                     fractions=cells if is_cells else shares,
                     fraction="cell" if is_cells else "rna",
-                    errors=self.errors(in_columns(shares, reference.types, self.types)),
+                    **self.verdict(in_columns(shares, reference.types, self.types)),
                     reliability=not_judged(reference.types, "a baseline has no differences"),
                 )
             )

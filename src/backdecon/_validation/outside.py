@@ -62,7 +62,7 @@ def with_outside_results(
     for own in ranked.references:
         panel = MarkerPanel(find_genes(inputs, own.genes), own.owners, own.profiles, own.margins)
         bulk, read = read_markers(inputs.units["tpm"], panel, rows[ranked.samples])
-        judges.append(Judge(own, MarkerTest(panel, np.zeros(len(bulk), int), bulk, read), ranked.samples))
+        judges.append(Judge(own, MarkerTest(panel, own.folds, bulk, read), ranked.samples))
     if signature is not None:
         signature = _named_as_in_bulk(mdata, inputs, checked_signature(signature).rename(columns=as_text))
 
@@ -89,7 +89,7 @@ def with_outside_results(
                 types=types,
                 fractions=fractions,
                 fraction=kind,
-                errors=jury.errors(in_columns(shares, types, jury.types)),
+                **jury.verdict(in_columns(shares, types, jury.types)),
                 held_out=False,
                 reliability=judge.reliability(shares, types),
             )

@@ -18,6 +18,8 @@ from .held_out import N_GROUPS, standard_error
 from .reliability import Reliability
 
 EQUAL, OWN_CELLS = "equal", "as in the reference"
+FOREIGN = 8
+"""Markers are missed 2- to 5-fold between platforms, and over 10-fold between tissues."""
 TRACKING_SAMPLES = 3
 """The fewest samples whose differences are scored."""
 TRACKING_WEIGHT = 0.25
@@ -37,6 +39,8 @@ class ScoredModel:
     fraction: Fraction
     errors: Floats
     """The logarithms of the errors of level and of tracking, as 2 x replicates."""
+    fold_error: float
+    """The factor by which it typically misses the level of its own reference's markers."""
     held_out: bool = True
     reliability: Reliability
 
@@ -53,6 +57,7 @@ class ReferenceMarkers:
     owners: Ints
     profiles: Floats
     margins: Floats
+    folds: Ints
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,7 +115,7 @@ class CrossValidation:
             score=[0 - np.expm1(self.error(own)[0] - self.error(equal)[0]) for own in models],
             level=level,
             tracking=tracking if self.has_tracking else np.nan,
-            fold_error=[np.exp(np.exp(own.errors[0, 0])) for own in models],
+            fold_error=[own.fold_error for own in models],
             distance=distance(gaps[:, 0]),
             distance_lower=distance(gaps[:, 0] + margin),
             distance_upper=distance(gaps[:, 0] - margin),
@@ -122,8 +127,9 @@ class CrossValidation:
 
     @property
     def can_rank(self) -> bool:
-        """Whether the best model beats every baseline by more than chance."""
-        return not self.scores["tied_with_best"][self.scores["method"] == BASELINE].any()
+        """Whether the best model has a reference that suits the bulk, and beats every baseline by more than chance."""
+        is_tied = self.scores["tied_with_best"][self.scores["method"] == BASELINE].any()
+        return not is_tied and self.contenders[0].fold_error < FOREIGN
 
     def model(self, name: str) -> ScoredModel:
         """Look a model up."""
@@ -137,11 +143,15 @@ class CrossValidation:
         scores, best = self.scores.set_index("model"), self.contenders[0]
         rivals = scores.loc[[own.model for own in self.contenders[1:]]]
         genes = "held-out genes" if best.held_out else "the marker genes"
-        if not self.can_rank:
+        if best.fold_error >= FOREIGN:
+            lines = [
+                f"These data cannot rank the methods: even the best misses the markers {best.fold_error:.0f}-fold.",
+                "The reference seems to be of another tissue. For tumours, name the cancer cells with `malignant=`.",
+            ]
+        elif not self.can_rank:
             lines = [
                 f"These data cannot rank the methods: none predicts {genes} clearly better than ignoring the bulk.",
-                "The reference may not suit this tissue, or the samples may all be close to its own composition. "
-                "`bd.tl.fit_report` tells which.",
+                "Either the samples are all close to a baseline's composition, or these methods fail on them.",
             ]
         else:
             lines = [f"{best.model} predicts {genes} best, and clearly better than the baselines."]

@@ -49,7 +49,8 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
         The share that the model removes of the error of equal fractions: in the held-out markers' levels, in their
         rise and fall over the samples, and overall. 1 is perfect, and below 0 is worse than equal fractions.
     ``fold_error``
-        The factor by which a marker's level is typically missed. Most of it is the difference between platforms.
+        The factor by which the model typically misses the level of its own reference's markers. Most of it is the
+        difference between platforms, so it cannot choose a reference; from 8 on, the tissues seem to differ.
     ``distance``, ``distance_lower``, ``distance_upper``, ``tied_with_best``
         The score less the best model's, its 95% interval, and whether that reaches 0.
     ``held_out``
