@@ -89,7 +89,7 @@ def test_the_summary_follows_the_latest_call_and_names_it():
         bd.get.summary(mdata)
     bd.tl.cross_validate(mdata, "cell_type", methods=["lsfit"])
     table = judged(mdata, method="dwls")
-    assert bd.get.summary(mdata).startswith("dwls estimated fractions of cells for 4 types in 30 sample(s).")
+    assert bd.get.summary(mdata).startswith("dwls estimated fractions of cells for 4 types in 30 samples.")
     assert bd.get.summary(mdata).endswith("the result 'dwls'. For 'cross_validation', pass `key=`.")
     bd.tl.calibrate(mdata, measured=mdata["bulk"].obsm["truth"])
     assert "calibrated from 'dwls'" in bd.get.summary(mdata)

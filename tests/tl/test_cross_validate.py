@@ -130,6 +130,49 @@ def test_references_of_other_genes_types_and_kinds_are_ranked():
     assert len(bd.tl.fit_report(alone).samples) == 12
 
 
+def test_a_reference_of_another_tissue_is_left_out_unless_it_is_alone():
+    tissue, mdata = noisy()
+    foreign = tissue.signature.where(tissue.owner[:, None] < 0, 0) + 1
+    foreign.iloc[-80:] *= 1 + 300 * np.eye(4).repeat(20, axis=0)
+    mdata["bulk"].X[:, -80:] = 0
+    with pytest.raises(ValueError, match="does not describe this tissue"):
+        bd.tl.cross_validate(mdata, methods=["lsfit"], references={"foreign": foreign})
+    with pytest.warns(UserWarning, match="'foreign' failed and is left out"):
+        bd.tl.cross_validate(mdata, methods=["lsfit"], references={"foreign": foreign, "own": tissue.signature})
+    assert list(scores(mdata).index) == ["lsfit (own)", "equal"]
+    assert "Left out: the reference 'foreign'" in bd.get.summary(mdata)
+
+
+def test_a_named_method_runs_with_the_references_that_meet_its_needs():
+    tissue, mdata = noisy()
+    references = {"cells": mdata["sc"], "means": tissue.signature}
+    bd.tl.cross_validate(mdata, "cell_type", methods=["bayesprism"], references=references)
+    assert scores(mdata).index[0] == "bayesprism (cells)"
+    assert "bayesprism (means) (needs" in bd.get.summary(mdata)
+
+
+def test_a_failed_library_does_not_move_the_scores():
+    _, mdata = noisy()
+    without = bd.pp.combine(mdata["sc"], mdata["bulk"][1:].copy())
+    mdata["bulk"].X[0] = np.arange(600) % 7 == 0
+    bd.tl.cross_validate(without, "cell_type", methods=[honest])
+    with pytest.warns(UserWarning, match="library failed"):
+        bd.tl.cross_validate(mdata, "cell_type", methods=[honest])
+    pd.testing.assert_frame_equal(scores(mdata), scores(without))
+    assert bd.get.proportions(mdata, model="ensemble").isna().any(axis=1).tolist() == [True] + 11 * [False]
+    assert f"No result for '{mdata['bulk'].obs_names[0]}': the library failed" in bd.get.summary(mdata)
+
+
+@pytest.mark.parametrize("option", [{"unknown": True}, {"malignant": "NK"}])
+def test_the_rest_of_a_sample_is_treated_as_deconvolve_treats_it(option):
+    _, mdata = noisy()
+    bd.tl.cross_validate(mdata, "cell_type", methods=["robust", "nmf"], **option)
+    assert "nmf (uses no profiles" in bd.get.summary(mdata)
+    fractions, verdicts = bd.get.proportions(mdata), bd.get.reliability(mdata)
+    pd.testing.assert_frame_equal(fractions, deconvolved(mdata, **option))
+    pd.testing.assert_frame_equal(verdicts, bd.get.reliability(mdata))
+
+
 def test_the_same_reference_under_other_names_ties_with_itself():
     tissue, mdata = noisy()
     renamed = tissue.signature.iloc[:, ::-1].set_axis(list("wxyz"), axis=1)
@@ -155,7 +198,7 @@ def test_outside_results_are_scored_marked_and_never_reported():
         == {"truth", "own types"}
     )
     assert set(table.index[~table["held_out"]]) == {"truth", "shuffled", "own types"}
-    assert table["tracking"]["shuffled"] < 0
+    assert table["tracking"]["shuffled"] < table["tracking"]["lsfit"] / 2
     assert "Not held out: truth" in bd.get.summary(mdata)
     assert bd.get.summary(mdata).startswith("lsfit predicts")
     pd.testing.assert_frame_equal(bd.get.proportions(mdata), before[::-1])
@@ -215,7 +258,7 @@ def test_plots_of_the_cells_find_the_backward_comparison_behind_a_later_cross_va
     [
         ({"references": []}, TypeError, "dict of name to reference"),
         ({"references": {"a": "atlas.h5ad"}}, TypeError, "'a' must be an AnnData"),
-        ({"references": {"a": ad.AnnData(np.ones((3, 3)))}}, ValueError, "concerns the reference 'a'"),
+        ({"references": {"a": ad.AnnData(np.ones((3, 3)))}}, ValueError, "share 0 genes"),
         ({"malignant": "Tumour"}, ValueError, "'Tumour' is not a cell type"),
         ({"markers": {"a": ["g0", "g1", "g2", "g3", "g4"]}}, ValueError, "too few to hold half"),
         ({"fraction": "cells"}, ValueError, "`fraction` must be"),

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from backdecon._core.fractions import Fraction
-from backdecon._core.messages import listed
 from backdecon._core.types import BASELINE, ENSEMBLE, Bools, Floats, Ints, Labels
+from backdecon._validation.verdict import ensemble_fractions, find_model
 
 Zeros = Literal["include", "exclude", "dropout"]
 
@@ -113,16 +113,12 @@ class Comparison:
         if name is None and self.reported is not None:
             return self.reported
         models = {candidate.model: candidate for candidate in (*self.candidates, *self.ranking.baselines)}
-        name = self.ranking.best["model"] if name is None else name
-        if name not in models:
-            raise KeyError(f"The comparison has no model {name!r}. Its models are {listed(models, 40)}.")
-        return models[name]
+        return find_model(models, self.ranking.best["model"] if name is None else name)
 
     def ensemble(self) -> Candidate:
         """Average the models by their weights, taking the reported one as it was refitted on all cells."""
         weights = self.ranking.scores.query("weight > 0").set_index("model")["weight"]
         refitted = {} if self.reported is None else {self.reported.model: self.reported}
         members = [refitted.get(model) or self.candidate(model) for model in weights.index]
-        answers = np.ma.masked_invalid([member.fractions for member in members])
-        fractions = np.ma.filled(np.ma.average(answers, axis=0, weights=weights.to_numpy()), np.nan)
+        fractions = ensemble_fractions([member.fractions for member in members], weights.tolist())
         return replace(members[weights.argmax()], model=ENSEMBLE, fractions=fractions)

@@ -1,11 +1,12 @@
 """Any stored result or comparison in plain words."""
 
+import numpy as np
 from mudata import MuData
 
 from backdecon._core.fractions import FRACTION_NAMES
-from backdecon._core.messages import listed
+from backdecon._core.messages import counted, listed
 from backdecon._store.reading import StoredResult, find_result, result_keys
-from backdecon._store.results import OWN_COPY
+from backdecon._store.results import FLAGS, OWN_COPY, UNKNOWN
 from backdecon._store.slots import ledger
 from backdecon._validation.reliability import RELIABLE, stored_reliability, unreliable_types
 
@@ -30,11 +31,11 @@ def summary_text(mdata: MuData, key: str | None, bulk_mod: str) -> str:
 
     if key in comparisons:
         _, comparison = read_ranking(mdata, key)
-        lines = [describe(comparison) if isinstance(comparison, Comparison) else comparison.describe()]
-        lines += _trust(find_result(mdata, key, bulk_mod)) if key in results else []
+        lines = describe(comparison) if isinstance(comparison, Comparison) else comparison.describe()
+        lines += _cautions(find_result(mdata, key, bulk_mod)) if key in results else []
     else:
         stored = find_result(mdata, key, bulk_mod)
-        lines = _findings(stored) + _trust(stored)
+        lines = _findings(stored) + _cautions(stored)
         if not comparisons and stored.record["function"] == "deconvolve":
             lines.append(
                 "To learn whether another method or reference suits this bulk better, run `bd.tl.cross_validate`."
@@ -45,28 +46,36 @@ def summary_text(mdata: MuData, key: str | None, bulk_mod: str) -> str:
 
 
 def _findings(stored: StoredResult) -> list[str]:
-    record, table = stored.record, stored.table()
-    largest = ", ".join(f"{name} ({share:.0%})" for name, share in table.mean().nlargest(MOST_ABUNDANT).items())
+    record, means = stored.record, stored.table().mean()
+    largest = ", ".join(
+        f"{name} ({share:.0%})" for name, share in means[stored.known_types].nlargest(MOST_ABUNDANT).items()
+    )
     source = stored.arguments.get("calibrated_from")
     lines = [
-        f"{record['method']} estimated {FRACTION_NAMES[record['fraction']]} for {table.shape[1]} types in "
-        f"{len(table):,} sample(s)" + (f", and they were calibrated from {source!r}." if source else "."),
+        f"{record['method']} estimated {FRACTION_NAMES[record['fraction']]} for {len(stored.known_types)} types in "
+        + counted(stored.bulk.n_obs, "sample")
+        + (f", and they were calibrated from {source!r}." if source else "."),
         f"The most abundant on average: {largest}.",
     ]
-    if record["fraction"] != "cell":
-        lines.append("These are not shares of the cells: a type with much RNA per cell counts for more.")
-    if len(failed := table.index[table.isna().any(axis=1)]):
-        lines.append(f"The samples {listed(failed)} have no result.")
+    if stored.known_types != stored.types:
+        lines.append(f"On average {means[UNKNOWN]:.0%} of a sample is unknown: no type of the reference explains it.")
     return lines
 
 
-def _trust(stored: StoredResult) -> list[str]:
+def _cautions(stored: StoredResult) -> list[str]:
+    """Say which samples and which types not to build on."""
+    flags, lines = stored.flags(), []
+    if stored.record["fraction"] != "cell":
+        lines.append("These are not shares of the cells: a type with much RNA per cell counts for more.")
+    reasons = np.unique(flags[flags > 0])
+    lines += [f"No result for {listed(stored.bulk.obs_names[flags == flag])}: {FLAGS[flag]}." for flag in reasons]
+
     verdicts, types = stored_reliability(stored), stored.types
-    if str(verdicts["reason"][0]).startswith("not judged"):
-        return [f"The types' reliability was {verdicts['reason'][0]}."]
+    if np.isnan(verdicts["support"]).all():
+        return [*lines, f"The types' reliability was {verdicts['reason'][0]}."]
     n_reliable = int((verdicts["support"] >= RELIABLE).sum())
     count = f"all {len(types)}" if n_reliable == len(types) else f"{n_reliable} of the {len(types)}"
-    lines = [f"The marker genes bear out the differences between samples for {count} types."]
+    lines.append(f"The marker genes bear out the differences between samples for {count} types.")
     lines.append(unreliable_types(verdicts, types))
     if any(reason.startswith("too like") for reason in verdicts["reason"]):
         lines.append("Types that are too alike are often reliable together: join them with `bd.pp.merge_types`.")

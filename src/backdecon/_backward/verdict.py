@@ -3,12 +3,14 @@
 import numpy as np
 
 from backdecon._core.fractions import FRACTION_NAMES
+from backdecon._core.messages import counted
 from backdecon._core.types import BASELINE
+from backdecon._validation.verdict import describe_left_out, describe_rivals
 
 from .comparison import Comparison
 
 
-def describe(comparison: Comparison) -> str:
+def describe(comparison: Comparison) -> list[str]:
     """Write the summary."""
     lines = _verdict(comparison) if comparison.ranking.can_rank else _no_verdict(comparison)
     if (reported := comparison.reported) is not None:
@@ -16,7 +18,7 @@ def describe(comparison: Comparison) -> str:
     split, best = comparison.split, comparison.ranking.best
     typed = f" The best model types {best['accuracy']:.0%} of them as labelled." if "accuracy" in best else ""
     lines.append(
-        f"Scored on {np.count_nonzero(split.held_out):,} cells of {len(split.subtypes.names)} subtype(s) and "
+        f"Scored on {np.count_nonzero(split.held_out):,} cells of {counted(len(split.subtypes.names), 'subtype')} and "
         f"{len(comparison.markers):,} markers, with zeros={comparison.zeros!r}.{typed}"
     )
     if comparison.ranking.resampled == "donors":
@@ -26,9 +28,7 @@ def describe(comparison: Comparison) -> str:
         lines.append(
             f"The intervals cover the sampling of cells only, and of bulk samples, but not of donors: {reason}."
         )
-    if comparison.left_out:
-        lines.append(f"Left out: {'; '.join(f'{model} ({reason})' for model, reason in comparison.left_out.items())}.")
-    return "\n".join(lines)
+    return [*lines, describe_left_out(comparison.left_out)]
 
 
 def _verdict(comparison: Comparison) -> list[str]:
@@ -38,10 +38,7 @@ def _verdict(comparison: Comparison) -> list[str]:
     rivals = scores[
         (scores["table"] == best["table"]) & (scores["method"] != BASELINE) & (scores["model"] != best["model"])
     ]
-    if tied := list(rivals["model"][rivals["tied_with_best"]]):
-        lines.append(f"These cannot be told from it: {', '.join(tied)}. Trust the findings that hold for all of them.")
-    elif len(rivals):
-        lines.append(f"It is clearly better than the next, {rivals['model'].iloc[0]}.")
+    lines.append(describe_rivals(rivals))
     if order := [name for name in dict.fromkeys(scores["hypothesis"][scores["method"] != BASELINE]) if name]:
         lines.append(f"The hypotheses, best first: {', '.join(order)}.")
     return lines

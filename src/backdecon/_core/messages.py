@@ -3,13 +3,16 @@
 import logging
 import sys
 import warnings
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import islice
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+_shows_progress = ContextVar("shows_progress", default=True)
 
 logger = logging.getLogger("backdecon")
 logger.setLevel(logging.INFO)
@@ -32,8 +35,23 @@ def warn(message: str) -> None:
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Iterate with a progress bar that appears only once the work has proved long."""
-    quiet = _is_silenced() or not logger.isEnabledFor(logging.INFO)
+    quiet = _is_silenced() or not _shows_progress.get() or not logger.isEnabledFor(logging.INFO)
     return tqdm(items, desc=description, total=total, delay=3, leave=False, disable=quiet)
+
+
+@contextmanager
+def without_progress() -> Iterator[None]:
+    """Show no bars for work that is one step of another bar."""
+    token = _shows_progress.set(False)
+    try:
+        yield
+    finally:
+        _shows_progress.reset(token)
+
+
+def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, in the singular or the plural."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Collection[object], most: int = 5) -> str:

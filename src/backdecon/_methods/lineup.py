@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from backdecon._core.messages import listed, progress, warn
+from backdecon._core.messages import listed, progress, warn, without_progress
 from backdecon._core.types import BASELINE, ENSEMBLE
 from backdecon._reference.reference import Reference
 
@@ -49,12 +49,13 @@ class Lineup:
             check_installed(method)
         return usable
 
-    def run(self, jobs: Mapping[str, Callable[[], T]]) -> dict[str, T]:
+    def run(self, jobs: Mapping[str, Callable[[], T]], description: str = "Deconvolving") -> dict[str, T]:
         """Run each model's job. One that fails is left out with a warning, unless all fail."""
         done, errors = {}, {}
-        for model, job in progress(jobs.items(), "Deconvolving"):
+        for model, job in progress(jobs.items(), description):
             try:
-                done[model] = job()
+                with without_progress():
+                    done[model] = job()
             except Exception as error:  # noqa: BLE001  # reported below, and stored with the result
                 errors[model] = error
         if not done:

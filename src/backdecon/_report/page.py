@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from backdecon._core.messages import counted
+
 from . import wording
 from .findings import Findings
 
@@ -30,7 +32,7 @@ def write_page(findings: Findings, path: Path) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    filters = wording.percent, wording.estimate, wording.number, wording.p_value, wording.counted, wording.test_name
+    filters = wording.percent, wording.estimate, wording.number, wording.p_value, counted, wording.test_name
     environment.filters.update({function.__name__: function for function in filters})
     tables = [findings.fractions, *findings.interval]
     environment.get_template("page.html").stream(
@@ -59,7 +61,7 @@ def _stacked_bars(fractions: pd.DataFrame, commonest_first: pd.Index, colours: M
 
         fills = [to_hex(colours[name]) for name in types]
     if n_others := len(commonest_first) - len(types):
-        types, fills = [*types, wording.counted(n_others, "other type")], [*fills, OTHER]
+        types, fills = [*types, counted(n_others, "other type")], [*fills, OTHER]
         ends = np.column_stack([ends, fractions.sum(axis=1)])
     # Each type is one shape from the left edge, painted over the next: thin bars then leave no seams.
     outlines = ["M0 0" + "".join(f"H{100 * end:.1f}v1" for end in column) + "H0z" for column in ends.T]

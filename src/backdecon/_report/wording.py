@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from backdecon import tl
+from backdecon._core.messages import counted
 
 from .findings import Findings
 
@@ -166,11 +167,6 @@ def in_words(names: Iterable[object], most: int | None = None, last: str = "and"
     if most is not None and len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} more"]
     return f" {last} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def counted(n: int, noun: str) -> str:
-    """Put a number before a noun."""
-    return f"{n:,} {noun}{'s' * (int(n) != 1)}"
 
 
 def percent(fraction: float, sign: str = "%") -> str:

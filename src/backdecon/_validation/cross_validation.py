@@ -1,27 +1,31 @@
 """Fit every method with every reference on part of the genes, and score it on the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from backdecon._core.fractions import Fraction, normalised
+from backdecon._core.fractions import Fraction
+from backdecon._core.messages import counted
 from backdecon._core.types import ENSEMBLE, Ints
 from backdecon._inputs.inputs import Inputs
 from backdecon._methods import DEFAULT_METHOD
 from backdecon._methods.lineup import Lineup
 from backdecon._methods.run import run_method
+from backdecon._methods.screening import refuse_tumours, screened
 from backdecon._reference.reference import Reference
-from backdecon._store.results import Result
+from backdecon._store.results import UNKNOWN, Result
 
 from .held_out import N_FOLDS, deal_folds
 from .judges import Judge, Jury, bulk_positions, in_columns
-from .marker_panel import judged_samples, reference_panel
+from .marker_panel import MarkerPanel, judged_samples, reference_panel
 from .ranking import CrossValidation, ScoredModel
 from .reliability import rna_shares
+from .verdict import ensemble_fractions
 
 GENES_PER_TYPE = 2 * N_FOLDS
 
@@ -33,20 +37,57 @@ class MatchedReference(NamedTuple):
     reference: Reference
     markers: Ints
     """For the methods that take markers, as positions among the shared genes."""
+    panel: MarkerPanel
+    results: Mapping[str, Result] = MappingProxyType({})
+    """From all genes, of the methods that have already run."""
 
 
-def seat_juries(references: Mapping[str, MatchedReference], *, unknown: bool) -> tuple[dict[str, Jury], Ints]:
+def suited(
+    inputs: Inputs,
+    reference: Reference,
+    markers: Ints,
+    on_all_genes: Callable[[], Reference],
+    lineup: Lineup,
+    *,
+    seed: int,
+    fraction: Fraction,
+    unknown: bool,
+) -> MatchedReference:
+    """Refuse a reference that `deconvolve` would refuse, and flag the samples that it would leave out."""
+    if unknown and UNKNOWN in reference.types:
+        raise ValueError(f"`unknown=True` adds a column {UNKNOWN!r}, and a type has that name. Rename or drop it.")
+    panel = scored_panel(inputs, reference, unknown=unknown)
+    inputs, results = screened(inputs, None if unknown else reference, on_all_genes), {}
+    # Only the default method's fit reveals tumours. It runs first, so that no time is spent on the others.
+    for name, method in lineup.methods.items():
+        if method.name == DEFAULT_METHOD and not unknown and not reference.malignant:
+            options = lineup.options[name]
+            results[name] = run_method(
+                method, inputs, reference, markers, seed=seed, options=options, fraction=fraction
+            )
+            refuse_tumours(inputs, results[name], on_all_genes)
+    return MatchedReference(inputs, reference, markers, panel, results)
+
+
+def scored_panel(inputs: Inputs, reference: Reference, *, unknown: bool) -> MarkerPanel:
+    """Choose the markers to score, if there are enough to spare half."""
+    panel = reference_panel(inputs, reference, unknown=unknown)
+    if len(panel.genes) < GENES_PER_TYPE * len(reference.types):
+        raise ValueError(
+            f"The reference and the bulk share {counted(len(panel.genes), 'usable gene')}, too few to hold half of "
+            f"them out for {len(reference.types)} types. Give more genes, or use `bd.tl.deconvolve`."
+        )
+    return panel
+
+
+def seat_juries(references: Mapping[str, MatchedReference]) -> tuple[dict[str, Jury], Ints]:
     """Return each reference's jury, and the fold of each of the bulk's genes, which is the same for all of them."""
     first = next(iter(references.values())).inputs
-    folds, samples = np.full(first.bulk.n_vars, -1), judged_samples(first.units["tpm"])
+    # All models are scored on the same samples: those that the fewest references leave out.
+    n_flags = np.count_nonzero([own.inputs.flags for own in references.values()], axis=0)
+    folds, samples = np.full(first.bulk.n_vars, -1), judged_samples(first.units["tpm"], n_flags == n_flags.min())
     judges, signatures = {}, {}
-    for name, (inputs, reference, markers) in references.items():
-        panel = reference_panel(inputs, reference, unknown=unknown)
-        if len(panel.genes) < GENES_PER_TYPE * len(reference.types):
-            raise ValueError(
-                f"The reference {name!r} and the bulk share {len(panel.genes)} usable gene(s), too few to hold half of "
-                f"them out for {len(reference.types)} types. Give more genes, or use `bd.tl.deconvolve`."
-            )
+    for name, (inputs, reference, markers, panel, _) in references.items():
         genes, in_bulk = inputs.positions(reference), bulk_positions(inputs)
         own = in_bulk[genes]
         folds[own] = deal_folds(reference.mean, np.isin(genes, panel.genes), np.isin(genes, markers), folds[own])
@@ -56,19 +97,27 @@ def seat_juries(references: Mapping[str, MatchedReference], *, unknown: bool) ->
     return {name: Jury(everyone, own, own.markers.types, signatures[name]) for name, own in judges.items()}, folds
 
 
-def cross_validate(
-    references: Mapping[str, MatchedReference], lineup: Lineup, *, seed: int, fraction: Fraction, unknown: bool
+def rank_models(
+    references: Mapping[str, MatchedReference],
+    lineup: Lineup,
+    *,
+    seed: int,
+    fraction: Fraction,
+    unknown: bool,
+    names_references: bool,
 ) -> tuple[CrossValidation, ScoredModel, Result]:
     """Rank the models. Also returns the one to report, and its result from all genes."""
-    juries, folds = seat_juries(references, unknown=unknown)
+    juries, folds = seat_juries(references)
 
     def run(model: str, method: str, name: str) -> tuple[ScoredModel, Result]:
-        (inputs, reference, markers), jury = references[name], juries[name]
+        (inputs, reference, markers, _, results), jury = references[name], juries[name]
         fit = partial(run_method, lineup.methods[method], inputs, seed=seed, options=lineup.options[method])
-        result, own_folds, shares = fit(reference, markers, fraction=fraction), folds[bulk_positions(inputs)], []
+        fit = partial(fit, fraction=fraction, unknown=unknown)
+        result = results.get(method) or fit(reference, markers)
+        own_folds, shares = folds[bulk_positions(inputs)], []
         for fold in range(N_FOLDS):
             seen = reference.select(np.flatnonzero(own_folds[inputs.positions(reference)] != fold))
-            part = fit(seen, markers[own_folds[markers] != fold], fraction=fraction)
+            part = fit(seen, markers[own_folds[markers] != fold])
             shares.append(in_columns(rna_shares(part), part.types, jury.types))
         scored = ScoredModel(
             model=model,
@@ -77,17 +126,21 @@ def cross_validate(
             types=result.types,
             fractions=result.fractions,
             fraction=result.fraction,
-            **jury.verdict(np.array(shares)),
+            errors=jury.errors(np.array(shares)),
             reliability=jury.own.reliability(rna_shares(result), result.types),
         )
         return scored, result
 
     jobs, left_out = {}, dict[str, str]()
-    for name, (inputs, reference, _) in references.items():
-        suffix = f" ({name})" if len(references) > 1 else ""
-        own = replace(lineup, left_out={})
+    for name, (inputs, reference, *_) in references.items():
+        suffix = f" ({name})" if names_references else ""
+        # A method that was asked for need not suit every reference.
+        own = replace(lineup, left_out={}, by_name=lineup.by_name and not names_references)
         for method in own.usable(reference, enough_samples=inputs.bulk.n_obs >= len(reference.types)):
-            jobs[method + suffix] = partial(run, method + suffix, method, name)
+            if (unknown or reference.malignant) and own.methods[method].needs == "nothing":
+                own.left_out[method] = "uses no profiles, which `malignant` and `unknown` need"
+            else:
+                jobs[method + suffix] = partial(run, method + suffix, method, name)
         left_out |= {method + suffix: why for method, why in own.left_out.items()}
     runs = lineup.run(jobs)
 
@@ -110,11 +163,8 @@ def cross_validate(
 
 
 def _ensemble(ranked: CrossValidation, jury: Jury, result: Result) -> ScoredModel:
-    """Average the models by their weights. A model without an answer for a sample has no say in it."""
-    best, total = ranked.contenders[0], np.zeros(result.fractions.shape)
-    for name, weight in ranked.weights().items():
-        member = ranked.model(name)
-        total += weight * np.nan_to_num(in_columns(member.fractions, member.types, best.types))
-    fractions = normalised(np.where(total.any(axis=1, keepdims=True), total, np.nan))
+    best, weights = ranked.contenders[0], ranked.weights()
+    members = [in_columns(own.fractions, own.types, best.types) for own in map(ranked.model, weights)]
+    fractions = ensemble_fractions(members, list(weights.values()))
     reliability = jury.own.reliability(rna_shares(replace(result, fractions=fractions)), best.types)
     return replace(best, model=ENSEMBLE, method=ENSEMBLE, fractions=fractions, reliability=reliability)

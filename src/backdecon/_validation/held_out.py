@@ -13,7 +13,7 @@ N_FOLDS = 2
 N_GROUPS = 10
 """Genes, and then samples, are left out in so many groups to find the uncertainty of an error."""
 LEAST_ERROR = 0.005
-"""Added to each error, in natural logarithms, so that data without noise do not make much of nothing."""
+"""Added to each error, so that data without noise do not make much of nothing."""
 
 
 class MarkerTest(NamedTuple):
@@ -41,35 +41,37 @@ def deal_folds(signature: Floats, is_scored: Bools, is_marker: Bools, folds: Int
 def prediction_errors(test: MarkerTest, fractions: Floats) -> Floats:
     """Score RNA fractions, folds x samples x types, each on the genes that its fold left out.
 
-    Returns the logarithms of the errors of level and of tracking, as 2 x replicates. The first replicate has all the
-    data; the others each leave out a group of genes or of samples, for `standard_error`.
+    The error of level is the markers' mean absolute log ratio to their prediction. That of tracking is one less the
+    correlation over the samples of a type's markers with their prediction. Every type counts alike in both.
+
+    Returns their logarithms, as 2 x replicates. The first replicate has all the data; the others each leave out a group
+    of genes or of samples, for `standard_error`.
     """
     panel, samples = test.panel, _leaving_out(test.bulk.shape[1])[1:].T
-    predicted = [panel.profiles @ own.T for own in fractions]
 
-    def averaged(values: Floats) -> Floats:
+    def mean(values: Floats) -> Floats:
         return np.concatenate([values.mean(axis=-1), values[..., 0, :] @ samples], axis=-1)
 
-    def variance(values: Floats) -> Floats:
-        values = values - values.mean(axis=0)  # what all types share is the sample's scale
-        return np.maximum(averaged(values**2) - averaged(values) ** 2, 0)
+    def covariance(first: Floats, second: Floats) -> Floats:
+        return mean(first * second) - mean(first) * mean(second)
 
     # The folds are scored apart. Together, what each fit copied from its own genes would explain the other's.
-    levels, drifts, n_folds = [], np.zeros((panel.types.max() + 1, 2 * N_GROUPS + 1)), np.zeros(panel.types.max() + 1)
+    errors = []
     for fold in np.unique(test.folds):
         genes = test.folds == fold
-        residuals, types = log_residuals(test.bulk[genes], predicted[fold][genes], test.read), panel.types[genes]
-        levels.append(averaged(_by_type(np.abs(residuals), types).mean(axis=0)))
-        # Without its mean over the samples, a gene is free of the platform's factor.
-        changes = residuals - residuals.mean(axis=1, keepdims=True)
-        drifts[np.unique(types)] += variance(_by_type(changes, types, winsorised=True))
-        n_folds[np.unique(types)] += 1
-    drift = drifts[n_folds > 0] / n_folds[n_folds > 0, None]
-    # A fit to half of the genes is noisier than the one that is reported. The mean of two fits errs less than they do
-    # by a quarter of their squared difference, which is at most half of their error if they are independent.
-    disagreement = variance(_by_type(np.log((predicted[0] + test.read) / (predicted[1] + test.read)), panel.types))
-    tracking = np.sqrt(np.maximum(drift - disagreement / 4, drift / 2)).mean(axis=0)
-    return np.log(np.array([np.mean(levels, axis=0), tracking]) + LEAST_ERROR)
+        bulk, predicted, types = test.bulk[genes], panel.profiles[genes] @ fractions[fold].T, panel.types[genes]
+        level = mean(_by_type(np.abs(log_residuals(bulk, predicted, test.read)), types).mean(axis=0))
+        # One read for all samples, or their depths would pass for a change that was predicted.
+        seen, foreseen = (_changes(np.log(values + np.median(test.read)), types) for values in (bulk, predicted))
+        spread = np.sqrt(np.abs(covariance(seen, seen) * covariance(foreseen, foreseen)))
+        errors.append([level, 1 - np.mean(covariance(seen, foreseen) / (spread + 1e-9), axis=0)])
+    return np.log(np.mean(errors, axis=0) + LEAST_ERROR)
+
+
+def _changes(logs: Floats, types: Ints) -> Floats:
+    """Return how each type's markers rise and fall, without each gene's platform factor and each sample's scale."""
+    changes = _by_type(logs - logs.mean(axis=1, keepdims=True), types, winsorised=True)
+    return changes - changes.mean(axis=0)
 
 
 def _by_type(values: Floats, types: Ints, *, winsorised: bool = False) -> Floats:

@@ -1,7 +1,7 @@
 """Score any model by the markers of every reference, so that no reference is judged by its own genes alone."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -10,13 +10,12 @@ from backdecon._core.fractions import Fraction, convert
 from backdecon._core.types import BASELINE, Floats, Ints
 from backdecon._inputs.inputs import Inputs
 from backdecon._reference.reference import Reference
+from backdecon._store.results import UNKNOWN
 
 from .held_out import N_FOLDS, MarkerTest, prediction_errors, translation
 from .marker_panel import MarkerPanel, read_markers
 from .ranking import EQUAL, OWN_CELLS, ReferenceMarkers, ScoredModel
 from .reliability import Reliability, judge_types, not_judged
-
-UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -86,15 +85,10 @@ class Jury:
             for judge in judges
         ]
 
-    def verdict(self, shares: Floats) -> dict[str, Any]:
-        """Score RNA fractions: folds x samples x types, or samples x types if no genes were held out.
-
-        Returns the `errors` before all judges, and the `fold_error` before the reference's own.
-        """
+    def errors(self, shares: Floats) -> Floats:
+        """Score RNA fractions: folds x samples x types, or samples x types if no genes were held out."""
         shares = np.broadcast_to(shares, (N_FOLDS, *shares.shape[-2:]))
-        errors = {judge.markers.name: judge.errors(shares @ translated) for judge, translated in self.judges}
-        level = np.exp(errors[self.own.markers.name][0, 0])
-        return {"errors": np.mean(list(errors.values()), axis=0), "fold_error": float(np.exp(level))}
+        return np.mean([judge.errors(shares @ translated) for judge, translated in self.judges], axis=0)
 
     def baselines(self, reference: Reference, n_samples: int, fraction: Fraction) -> list[ScoredModel]:
         """Score what ignores the bulk: equal fractions, and those of the reference's own cells."""
@@ -115,7 +109,7 @@ class Jury:
                     types=reference.types,
                     fractions=cells if is_cells else shares,
                     fraction="cell" if is_cells else "rna",
-                    **self.verdict(in_columns(shares, reference.types, self.types)),
+                    errors=self.errors(in_columns(shares, reference.types, self.types)),
                     reliability=not_judged(reference.types, "a baseline has no differences"),
                 )
             )

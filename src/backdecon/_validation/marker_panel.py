@@ -84,9 +84,10 @@ def marker_panel(
     return MarkerPanel(candidates[genes], np.repeat(types, [len(chosen[k]) for k in types]), profiles, margins[genes])
 
 
-def judged_samples(bulk: Bulk) -> Ints:
-    """Choose a bounded number of samples, evenly over their depths."""
-    return np.sort(np.argsort(bulk.totals, kind="stable")[:: -(-len(bulk.totals) // MOST_SAMPLES)])
+def judged_samples(bulk: Bulk, is_usable: Bools) -> Ints:
+    """Choose a bounded number of the usable samples, evenly over their depths."""
+    usable = np.flatnonzero(is_usable)
+    return np.sort(usable[np.argsort(bulk.totals[usable], kind="stable")][:: -(-len(usable) // MOST_SAMPLES)])
 
 
 def read_markers(bulk: Bulk, panel: MarkerPanel, samples: Ints) -> tuple[Floats, Floats]:

@@ -14,14 +14,16 @@ from backdecon._genes.matching import match_genes
 from backdecon._inputs.gene_groups import Markers, find_genes, given_groups
 from backdecon._inputs.inputs import Inputs, read_bulk_inputs
 from backdecon._inputs.reopen import changed_since, reopen_inputs
+from backdecon._methods.screening import screened
 from backdecon._store.reading import recorded_rows
 from backdecon._store.record import arguments_of
+from backdecon._store.results import UNKNOWN
 from backdecon._tables.checks import aligned_fractions, checked_signature
 from backdecon._tables.labels import as_text
 
-from .cross_validation import MatchedReference, seat_juries
+from .cross_validation import MatchedReference, scored_panel, seat_juries
 from .held_out import MarkerTest
-from .judges import UNKNOWN, Judge, Jury, in_columns
+from .judges import Judge, Jury, in_columns
 from .marker_panel import MarkerPanel, read_markers
 from .ranking import CrossValidation, ScoredModel
 
@@ -32,7 +34,10 @@ def without_models(
     """Start a comparison that has only the baselines."""
     groups = None if markers is None else given_groups(inputs, markers, labelled=True)
     reference = inputs.reference(groupby, None if groups is None else groups.genes)
-    jury = seat_juries({name: MatchedReference(inputs, reference, np.empty(0, int))}, unknown=False)[0][name]
+    matched = MatchedReference(
+        screened(inputs), reference, np.empty(0, int), scored_panel(inputs, reference, unknown=False)
+    )
+    jury = seat_juries({name: matched})[0][name]
     baselines = jury.baselines(reference, inputs.bulk.n_obs, "cell")
     return CrossValidation(models=baselines, references=[jury.own.markers], samples=jury.own.samples, record=record)
 
@@ -89,7 +94,7 @@ def with_outside_results(
                 types=types,
                 fractions=fractions,
                 fraction=kind,
-                **jury.verdict(in_columns(shares, types, jury.types)),
+                errors=jury.errors(in_columns(shares, types, jury.types)),
                 held_out=False,
                 reliability=judge.reliability(shares, types),
             )

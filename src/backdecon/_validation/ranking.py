@@ -10,16 +10,15 @@ import pandas as pd
 from scipy.special import ndtr, stdtrit
 
 from backdecon._core.fractions import FRACTION_NAMES, Fraction
-from backdecon._core.messages import listed
+from backdecon._core.messages import counted
 from backdecon._core.types import BASELINE, ENSEMBLE, Floats, Ints
 from backdecon._store.slots import FORMAT_VERSION
 
 from .held_out import N_GROUPS, standard_error
 from .reliability import Reliability
+from .verdict import describe_left_out, describe_rivals, find_model
 
 EQUAL, OWN_CELLS = "equal", "as in the reference"
-FOREIGN = 8
-"""Markers are missed 2- to 5-fold between platforms, and over 10-fold between tissues."""
 TRACKING_SAMPLES = 3
 """The fewest samples whose differences are scored."""
 TRACKING_WEIGHT = 0.25
@@ -39,8 +38,6 @@ class ScoredModel:
     fraction: Fraction
     errors: Floats
     """The logarithms of the errors of level and of tracking, as 2 x replicates."""
-    fold_error: float
-    """The factor by which it typically misses the level of its own reference's markers."""
     held_out: bool = True
     reliability: Reliability
 
@@ -115,7 +112,6 @@ class CrossValidation:
             score=[0 - np.expm1(self.error(own)[0] - self.error(equal)[0]) for own in models],
             level=level,
             tracking=tracking if self.has_tracking else np.nan,
-            fold_error=[own.fold_error for own in models],
             distance=distance(gaps[:, 0]),
             distance_lower=distance(gaps[:, 0] + margin),
             distance_upper=distance(gaps[:, 0] - margin),
@@ -127,50 +123,38 @@ class CrossValidation:
 
     @property
     def can_rank(self) -> bool:
-        """Whether the best model has a reference that suits the bulk, and beats every baseline by more than chance."""
-        is_tied = self.scores["tied_with_best"][self.scores["method"] == BASELINE].any()
-        return not is_tied and self.contenders[0].fold_error < FOREIGN
+        """Whether the best model beats every baseline by more than chance."""
+        return not self.scores["tied_with_best"][self.scores["method"] == BASELINE].any()
 
     def model(self, name: str) -> ScoredModel:
         """Look a model up."""
-        models = {own.model: own for own in self.models} | {ENSEMBLE: self.ensemble or self.contenders[0]}
-        if name not in models:
-            raise KeyError(f"The comparison has no model {name!r}. Its models are {listed(models, 40)}.")
-        return models[name]
+        ensemble = self.ensemble or self.contenders[0]
+        return find_model({own.model: own for own in self.models} | {ENSEMBLE: ensemble}, name)
 
-    def describe(self) -> str:
+    def describe(self) -> list[str]:
         """Say in a few sentences what was found."""
-        scores, best = self.scores.set_index("model"), self.contenders[0]
-        rivals = scores.loc[[own.model for own in self.contenders[1:]]]
+        scores, best = self.scores, self.contenders[0]
         genes = "held-out genes" if best.held_out else "the marker genes"
-        if best.fold_error >= FOREIGN:
+        if self.can_rank:
             lines = [
-                f"These data cannot rank the methods: even the best misses the markers {best.fold_error:.0f}-fold.",
-                "The reference seems to be of another tissue. For tumours, name the cancer cells with `malignant=`.",
-            ]
-        elif not self.can_rank:
-            lines = [
-                f"These data cannot rank the methods: none predicts {genes} clearly better than ignoring the bulk.",
-                "Either the samples are all close to a baseline's composition, or these methods fail on them.",
+                f"{best.model} predicts {genes} best, and clearly better than the baselines.",
+                describe_rivals(scores[scores["model"].isin([own.model for own in self.contenders[1:]])]),
             ]
         else:
-            lines = [f"{best.model} predicts {genes} best, and clearly better than the baselines."]
-            if tied := ", ".join(rivals.index[rivals["tied_with_best"]]):
-                lines.append(f"These cannot be told from it: {tied}. Trust the findings that hold for all of them.")
-            elif len(rivals):
-                lines.append(f"It is clearly better than the next, {rivals.index[0]}.")
+            lines = [
+                f"These data cannot rank the methods: none predicts {genes} clearly better than ignoring the bulk.",
+                "The samples may be too few or too alike, or the reference may not suit them.",
+            ]
         if (reported := self.record.get("model")) is not None:
             kind = FRACTION_NAMES[self.model(reported).fraction]
             lines.append(f"Reported: the {kind} of {reported}, refitted on all genes.")
         n_markers = len(np.unique(np.concatenate([own.genes for own in self.references])))
         basis = "level (how many?) and tracking (more in which samples?)"
         basis = basis if self.has_tracking else f"level alone, since tracking needs {TRACKING_SAMPLES} samples"
-        lines.append(f"Scored on {n_markers:,} markers in {len(self.samples):,} sample(s), by {basis}.")
+        lines.append(f"Scored on {n_markers:,} markers in {counted(len(self.samples), 'sample')}, by {basis}.")
         if outside := [own.model for own in self.models if not own.held_out]:
             lines.append(f"Not held out: {', '.join(outside)}. Having seen the scored genes favours a result.")
-        if self.left_out:
-            lines.append(f"Left out: {'; '.join(f'{model} ({why})' for model, why in self.left_out.items())}.")
-        return "\n".join(lines)
+        return [*lines, describe_left_out(self.left_out)]
 
     def pack(self) -> dict[str, Any]:
         """Turn it into what HDF5 and zarr can hold. Names are values, never keys."""

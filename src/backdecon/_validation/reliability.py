@@ -40,7 +40,7 @@ def judge_result(inputs: Inputs, reference: Reference | None, result: Result) ->
         return not_judged(result.types, "its types are not those of a reference")
     bulk = inputs.units["tpm"]
     panel = reference_panel(inputs, reference, unknown=len(result.types) > len(reference.types))
-    samples = judged_samples(bulk)
+    samples = judged_samples(bulk, np.isfinite(result.fractions[:, 0]))
     return judge_types(panel, *read_markers(bulk, panel, samples), rna_shares(result)[samples], result.types)
 
 

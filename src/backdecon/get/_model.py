@@ -45,12 +45,14 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
 
     ``model``, ``method``, ``reference``
         What was scored.
-    ``level``, ``tracking``, ``score``
-        The share that the model removes of the error of equal fractions: in the held-out markers' levels, in their
-        rise and fall over the samples, and overall. 1 is perfect, and below 0 is worse than equal fractions.
-    ``fold_error``
-        The factor by which the model typically misses the level of its own reference's markers. Most of it is the
-        difference between platforms, so it cannot choose a reference; from 8 on, the tissues seem to differ.
+    ``level``
+        How well the fractions predict the *height* of the held-out marker genes ("how many?"). Most of what is missed
+        is the difference between platforms, so 0.1 can be the best there is.
+    ``tracking``
+        How well they predict the markers' *rise and fall* from sample to sample ("more in which samples?"): the mean
+        correlation over the types. NaN with too few samples.
+    ``score``
+        The two combined. In all three, 1 is perfect, 0 is as good as equal fractions, and below 0 is worse.
     ``distance``, ``distance_lower``, ``distance_upper``, ``tied_with_best``
         The score less the best model's, its 95% interval, and whether that reaches 0.
     ``held_out``
