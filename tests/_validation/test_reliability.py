@@ -49,6 +49,15 @@ def test_twins_are_named_in_the_table_the_log_the_summary_and_the_plot(caplog):
     assert [text.get_text() for text in legend.get_texts()] == ["T3 †", "T2 †", "T1", "T0"]
 
 
+def test_pieces_of_one_type_are_not_vouched_for_by_the_markers_that_they_share():
+    mdata = cohort()
+    labels = mdata["sc"].obs["cell_type"].astype(str)
+    mdata["sc"].obs["cell_type"] = labels.mask(labels == "T0", [f"T0 {i % 3}" for i in range(len(labels))])
+    table = judged(mdata)
+    assert list(table.index[table["reliable"]]) == ["T1", "T2", "T3"]
+    assert table["reason"].str.startswith("too like T0").sum() == 3
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_an_absent_type_is_too_rare(seed):
     table = judged(cohort(seed, shares=(2, 2, 2, 1e-9)), method="dwls")

@@ -132,9 +132,9 @@ def test_references_of_other_genes_types_and_kinds_are_ranked():
 
 def test_a_reference_of_another_tissue_is_left_out_unless_it_is_alone():
     tissue, mdata = noisy()
-    foreign = tissue.signature.where(tissue.owner[:, None] < 0, 0) + 1
-    foreign.iloc[-80:] *= 1 + 300 * np.eye(4).repeat(20, axis=0)
-    mdata["bulk"].X[:, -80:] = 0
+    foreign = pd.DataFrame(1.0, tissue.genes, list("wxyz"))
+    foreign.iloc[-80:] += 300 * np.eye(4).repeat(20, axis=0)
+    mdata["bulk"].X[:, -80:] = 1
     with pytest.raises(ValueError, match="does not describe this tissue"):
         bd.tl.cross_validate(mdata, methods=["lsfit"], references={"foreign": foreign})
     with pytest.warns(UserWarning, match="'foreign' failed and is left out"):
@@ -165,7 +165,9 @@ def test_a_failed_library_does_not_move_the_scores():
 
 @pytest.mark.parametrize("option", [{"unknown": True}, {"malignant": "NK"}])
 def test_the_rest_of_a_sample_is_treated_as_deconvolve_treats_it(option):
-    _, mdata = noisy()
+    tissue = Tissue(names=["A", "B", "T", "NK"])
+    tissue.profiles[:, 100:300] = tissue.profiles[:, 100:300].min(axis=0)  # both need many genes that mark no type
+    mdata = tissue.mdata(platform=0.3)
     bd.tl.cross_validate(mdata, "cell_type", methods=["robust", "nmf"], **option)
     assert "nmf (uses no profiles" in bd.get.summary(mdata)
     fractions, verdicts = bd.get.proportions(mdata), bd.get.reliability(mdata)

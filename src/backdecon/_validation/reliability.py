@@ -28,8 +28,8 @@ PRIOR_SAMPLES = 20
 """The weight, in samples, of the typical gene's scatter in the estimate of each gene's own."""
 FEW_MARKERS = 5
 RARE = 0.02
-CONFUSED = -0.6
-"""The correlation of two types' errors below which what one gains is mostly what the other loses."""
+ALIKE = 0.5
+"""Another type is too alike if it has this share of a type's level in that type's best genes."""
 STEADY = 0.1
 """The coefficient of variation below which a type hardly differs between samples."""
 
@@ -94,25 +94,26 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
     if len(panel.genes) < 2 * len(types):
         return not_judged(types, "too few genes")
 
-    changes, covariance = _fit_markers(panel, bulk, read, fractions)
+    changes, error = _fit_markers(panel, bulk, read, fractions)
     freedom, variance = len(fractions) - 1, changes.var(axis=0, ddof=1)
-    noise = np.diag(covariance) * chdtri(freedom, CHANCE) / freedom
+    noise = error * chdtri(freedom, CHANCE) / freedom
     consistency = np.sqrt(np.clip(1 - noise / (variance + 1e-18), 0, 1))
     reported = fractions - fractions.mean(axis=0)
     norms = np.linalg.norm(reported, axis=0) * np.linalg.norm(changes, axis=0)
     support = np.clip((reported * changes).sum(axis=0) / (norms + 1e-12), 0, consistency)
 
     n_markers = np.bincount(panel.types[panel.margins > np.log(2)], minlength=len(types))
-    deviation = np.sqrt(np.diag(covariance)) + 1e-12
-    confusion = covariance / np.outer(deviation, deviation)
     mean, has_markers = fractions.mean(axis=0), ~np.isin(range(len(types)), panel.types[np.isnan(panel.margins)])
+    # Without a gene of its own a type follows its relatives, and their markers would vouch for it.
+    support[has_markers & (n_markers == 0)] = 0
 
     def reason(k: int) -> str:
-        partner, is_faint = confusion[k].argmin(), has_markers[k] and n_markers[k] < FEW_MARKERS
         if support[k] >= RELIABLE:
             return "its markers rise and fall with it" if has_markers[k] else "the other types' markers bear it out"
-        if is_faint and confusion[k, partner] < CONFUSED:
-            return f"too like {types[partner]}"
+        is_faint, own = has_markers[k] and n_markers[k] < FEW_MARKERS, panel.profiles[panel.types == k]
+        likeness = np.median(own / own[:, [k]], axis=0) * (np.arange(len(types)) != k) if len(own) else np.zeros(1)
+        if is_faint and likeness.max() > ALIKE:
+            return f"too like {types[likeness.argmax()]}"
         if is_faint:
             return "too few markers"
         if mean[k] < RARE:
@@ -133,7 +134,7 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
 def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats) -> tuple[Floats, Floats]:
     """Regress each gene's ratio to its own mean, from which the platform's factor cancels, on the types' shares in it.
 
-    Returns the fractions less their means, samples x types, and the covariance of their errors. That is the sandwich
+    Returns the fractions less their means, samples x types, and the variance of their errors. That is the sandwich
     estimate: what fits on random halves of the genes would show, without drawing any.
     """
     mean, predicted = fractions.mean(axis=0), panel.profiles @ fractions.T
@@ -155,4 +156,4 @@ def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floa
     # Fractions sum to one, so a rise of all types together is no change.
     to_fractions = np.eye(len(mean)) - mean[:, None]
     influence = to_fractions @ solution
-    return (to_fractions @ amounts).T, (influence * squares) @ influence.T
+    return (to_fractions @ amounts).T, influence**2 @ squares

@@ -1,0 +1,272 @@
+"""Measure how well the bulk's own genes rank methods and references, and tell reliable types from the others.
+
+Usage: BACKDECON_REFERENCE_DATA=FOLDER python benchmarks/trust.py [SECTION ...]
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import permutations
+from time import process_time
+from typing import Any, NamedTuple
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from mudata import MuData
+from ranking import mixed, random_subtypes, rmse
+from scipy.optimize import nnls
+from sections import BLOOD_STUDIES, blood, data_path, main, read
+
+import backdecon as bd
+
+ON_SIGNATURES = ["robust", "dwls", "lsfit", "deconrnaseq", "bmind", "nusvr", "rad"]
+ON_CELLS = [*ON_SIGNATURES, "bayesprism", "momf"]
+COHORTS = ["pbmc_finotello", "pbmc_sdy67", "pbmc_sdy420", "blood_mix_nadel"]
+FEWEST_SAMPLES = 8
+"""With fewer, a correlation with the measured fractions says too little to judge by."""
+
+
+class Measured(NamedTuple):
+    """A cohort's measured fractions, and the measured type that each of the reference's belongs to."""
+
+    truth: pd.DataFrame
+    type_map: pd.Series
+
+    @classmethod
+    def read(cls, truth: str, type_map: object) -> "Measured":
+        """Read both tables; without a map, the types have the same names."""
+        table = pd.read_csv(data_path(truth), index_col=0).rename(index=str)
+        if not isinstance(type_map, str):
+            return cls(table, table.columns.to_series())
+        names = pd.read_csv(data_path(type_map), index_col=0)["truth_type"]
+        return cls(table, names[~names.isin(["Other", "Other cells", "Unknown"])])
+
+    def beside(self, estimate: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the estimate and the truth over the types that both have, each row summing to one."""
+        estimate = estimate.T.groupby(self.type_map).sum().T
+        truth = self.truth.loc[self.truth[estimate.columns].sum(axis=1) > 0, estimate.columns]
+        estimate, truth = (table.div(table.sum(axis=1), axis=0) for table in (estimate.loc[truth.index], truth))
+        return estimate.fillna(1 / truth.shape[1]), truth
+
+    def correlations(self, estimate: pd.DataFrame) -> pd.Series:
+        """Correlate each type that varies with its measured fractions."""
+        estimate, truth = self.beside(estimate)
+        return estimate.corrwith(truth).where(estimate.std() > 1e-9, 0)[truth.std() > 1e-9]
+
+    def scores(self, mdata: MuData) -> pd.DataFrame:
+        """Add each model's real error to the scores of a cross-validation, and drop the baselines."""
+        scores = bd.get.scores(mdata).query("method != 'baseline'").set_index("model")
+        results = [bd.get.proportions(mdata, model=model) for model in scores.index]
+        errors = [np.sqrt((np.subtract(*self.beside(result)) ** 2).mean(axis=None)) for result in results]
+        return scores.assign(rmse=errors, r=[self.correlations(result).mean() for result in results])
+
+
+class Case(NamedTuple):
+    """A real bulk with a reference, and the arguments that a user would give."""
+
+    name: str
+    group: str
+    mdata: MuData
+    methods: list[str]
+    arguments: dict[str, Any]
+    measured: Measured
+
+
+def cases(*groups: str) -> Iterator[Case]:
+    """Read the cases that have enough samples."""
+    for row in pd.read_csv(data_path("cases.csv")).itertuples():
+        if groups and row.group not in groups:
+            continue
+        bulk, path = ad.read_h5ad(data_path(row.bulk)), data_path(row.reference)
+        if bulk.n_obs < FEWEST_SAMPLES:
+            continue
+        arguments = {"fraction": row.fraction, "malignant": None if pd.isna(row.malignant) else row.malignant}
+        if path.suffix == ".csv":
+            reference, methods = bd.pp.reference(pd.read_csv(path, index_col=0).rename(index=str)), ON_SIGNATURES
+        else:
+            reference, methods, arguments = ad.read_h5ad(path), ON_CELLS, arguments | {"groupby": "cell_type"}
+        measured = Measured.read(row.truth, row.type_map)
+        yield Case(row.case, row.group, bd.pp.combine(reference, bulk), methods, arguments, measured)
+
+
+def regret(scores: pd.DataFrame) -> float:
+    """Return the first model's error less the smallest."""
+    return scores["rmse"].iloc[0] - scores["rmse"].min()
+
+
+def by_group(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    """Take medians of the correlations and means of the rest."""
+    table = pd.DataFrame(rows).groupby("group", sort=False)
+    averages = {name: "median" if name.startswith("spearman") else "mean" for name in rows[0] if name != "group"}
+    return table.agg(averages).assign(cases=table.size()).T
+
+
+def judged(case: Case) -> dict[str, Any]:
+    """Compare the ranking of a case's methods with their accuracy."""
+    scores = case.measured.scores(case.mdata)
+    return {
+        "group": case.group,
+        "spearman with RMSE": scores["score"].corr(-scores["rmse"], method="spearman"),
+        "spearman with r": scores["score"].corr(scores["r"], method="spearman"),
+        "pick - best": regret(scores),
+        "pick - best, without robust": regret(scores.drop("robust")),
+        "median method - best": scores["rmse"].median() - scores["rmse"].min(),
+        "best is tied with the pick": scores["tied_with_best"][scores["rmse"].idxmin()],
+        "can rank": bd.get.scores(case.mdata).attrs["can_rank"],
+    }
+
+
+def methods() -> pd.DataFrame:
+    """Nine methods (seven on a signature) against measured fractions."""
+    rows = []
+    for case in cases():
+        bd.tl.cross_validate(case.mdata, methods=case.methods, **case.arguments)
+        rows.append(judged(case))
+    return by_group(rows)
+
+
+def few_samples() -> pd.DataFrame:
+    """Blood, ranked from its first few samples, against the errors in those samples."""
+    rows = []
+    for case in cases("blood"):
+        reference = bd.pp.reference(case.mdata["sc"], "cell_type")
+        for n in (1, 2, 3, 4, 6):
+            names = case.measured.truth.index[:n]
+            mdata = bd.pp.combine(reference, case.mdata["bulk"][names].copy())
+            bd.tl.cross_validate(mdata, methods=["robust", "dwls", "lsfit", "deconrnaseq", "bmind", "nusvr"])
+            measured = case.measured._replace(truth=case.measured.truth.loc[names])
+            rows.append(judged(case._replace(group=f"{n} samples", mdata=mdata, measured=measured)))
+    return by_group(rows)
+
+
+@cache
+def blood_references() -> dict[str, ad.AnnData]:
+    """Three studies, one of them with a third of its labels shuffled, one with 600 genes, and another tissue."""
+    rng, studies = np.random.default_rng(0), {study: blood(study) for study in BLOOD_STUDIES}
+    mislabelled = studies["pbmc3k"].copy()
+    labels, is_wrong = mislabelled.obs["cell_type"].to_numpy(str), rng.random(mislabelled.n_obs) < 1 / 3
+    labels[is_wrong] = rng.permutation(labels[is_wrong])
+    mislabelled.obs["cell_type"] = labels
+    few = studies["blood_newman"][:, np.sort(rng.choice(11000, 600, replace=False))].copy()
+    studies |= {"mislabelled": mislabelled, "few genes": few, "islets": read("islet_fadista")}
+    return {name: bd.pp.reference(cells, "cell_type") for name, cells in studies.items()}
+
+
+def references() -> pd.DataFrame:
+    """The default method with three good references, two spoilt ones and one of islets."""
+    rows = {}
+    for study in COHORTS:
+        mdata = bd.pp.combine(None, read(study, "bulk"))
+        bd.tl.cross_validate(mdata, methods=["robust"], references=blood_references())
+        truth, names = Measured.read(f"{study}/truth.csv", f"{study}/celltype_map_blood_newman.csv")
+        scores = Measured(truth, names.rename({"CD4T": "CD4 T", "CD8T": "CD8 T"})).scores(mdata).set_index("reference")
+        rows[study] = {
+            "pick": scores.index[0],
+            "pick - best": regret(scores),
+            "worst - best": np.ptp(scores["rmse"]),
+            "good ones lead": set(scores.index[:3]) == set(BLOOD_STUDIES),
+            "islets left out": "islets" not in scores.index,
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
+
+
+def reliability() -> pd.DataFrame:
+    """Types that are called reliable, by their correlation with the measured fractions."""
+    rows = []
+    for case in cases():
+        for method in ["robust"] if case.group == "tumour" else ["robust", "dwls", "lsfit"]:
+            bd.tl.deconvolve(case.mdata, method=method, **case.arguments)
+            reliable = bd.get.reliability(case.mdata)["reliable"]
+            r = case.measured.correlations(bd.get.proportions(case.mdata))
+            alone = case.measured.type_map.drop_duplicates(keep=False).filter(reliable.index)
+            rows += [(case.group, method, r[name], reliable[own]) for own, name in alone.items() if name in r]
+    table = pd.DataFrame(rows, columns=["group", "method", "r", "reliable"])
+    table["r"] = pd.cut(table["r"], [-1.01, 0.4, 0.7, 1.01], labels=["below 0.4", "between", "above 0.7"])
+    called = table.groupby(["group", "method", "r"], observed=True)["reliable"]
+    return called.agg(lambda own: f"{own.sum()} of {len(own)}").unstack(fill_value="")
+
+
+def honest(bulk: pd.DataFrame, signature: pd.DataFrame) -> np.ndarray:
+    """Fit least squares in which every gene counts alike."""
+    scale = signature.max(axis=1).to_numpy()
+    return np.array([nnls(signature / scale[:, None], row / scale)[0] for row in bulk.to_numpy()])
+
+
+def copies_noise(bulk: pd.DataFrame, signature: pd.DataFrame) -> np.ndarray:
+    """Reproduce each type's most specific gene, noise and all."""
+    genes = signature.div(signature.sum(axis=1), axis=0)[(bulk > 0).all()].idxmax()
+    return honest(bulk[genes], signature.loc[genes])
+
+
+def shuffled(bulk: pd.DataFrame, signature: pd.DataFrame) -> np.ndarray:
+    """Give each sample the next one's fractions."""
+    return np.roll(honest(bulk, signature), 1, axis=0)
+
+
+def cheats() -> pd.DataFrame:
+    """Cases in which a method that copies noise, and one that shuffles the samples, rank below the honest one."""
+    rows = []
+    for case in cases():
+        bd.tl.cross_validate(case.mdata, methods=[copies_noise, shuffled, honest], **case.arguments)
+        scores = case.measured.scores(case.mdata)
+        row = {"group": case.group, "cases": 1}
+        for name in ("copies_noise", "shuffled"):
+            row[f"{name} ranks below"] = scores["score"][name] < scores["score"]["honest"]
+            row[f"{name} errs more"] = scores["rmse"][name] > scores["rmse"]["honest"]
+        rows.append(row)
+    return pd.DataFrame(rows).groupby("group", sort=False).sum().T
+
+
+def subtypes() -> pd.DataFrame:
+    """Both rankings, on bulks that are mixed from one blood study and cells of another: 12 runs of four subtypes."""
+    studies, rows = {study: blood(study) for study in BLOOD_STUDIES}, []
+    for seed, (source, reference) in enumerate(2 * list(permutations(studies, 2))):
+        rng = np.random.default_rng(seed)
+        shares = random_subtypes(rng)
+        mdata = bd.pp.combine(mixed(studies[reference], shares, rng)["sc"], mixed(studies[source], shares, rng)["bulk"])
+        bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=ON_CELLS)
+        cells = bd.get.scores(mdata).query("table == 'reference' and method != 'baseline'").set_index("model")
+        bd.tl.cross_validate(mdata, "cell_type", methods=ON_CELLS)
+        genes = bd.get.scores(mdata).query("method != 'baseline'").set_index("model")
+        errors, picks = (
+            pd.Series({model: rmse(mdata, model) for model in genes.index}),
+            (cells.index[0], genes.index[0]),
+        )
+        rows.append(
+            {
+                "same pick": picks[0] == picks[1],
+                "one's pick is tied in the other": genes["tied_with_best"][picks[0]]
+                or cells["tied_with_best"][picks[1]],
+                "spearman between them": cells["bic"].corr(genes["score"], method="spearman"),
+                "spearman with RMSE, backward": cells["bic"].corr(-errors, method="spearman"),
+                "spearman with RMSE, cross_validate": genes["score"].corr(-errors, method="spearman"),
+                "pick - best, backward": errors[picks[0]] - errors.min(),
+                "pick - best, cross_validate": errors[picks[1]] - errors.min(),
+            }
+        )
+    return pd.DataFrame(rows).astype(float).agg(["mean", "median"]).T
+
+
+def cost() -> pd.DataFrame:
+    """CPU seconds, beside `deconvolve` with each of the same methods, from a saved reference. The best of three."""
+
+    def seconds(function: Any, mdata: MuData, **arguments: Any) -> float:
+        times = []
+        for _ in range(3):
+            start = process_time()
+            function(mdata, **arguments)
+            times.append(process_time() - start)
+        return min(times)
+
+    rows, reference = {}, bd.pp.reference(read("pbmc3k"), "cell_type")
+    for study in ("pbmc_finotello", "pbmc_sdy420"):
+        mdata = bd.pp.combine(reference, read(study, "bulk"))
+        once = {method: seconds(bd.tl.deconvolve, mdata, method=method) for method in [*ON_SIGNATURES, "bayesprism"]}
+        for name, chosen in {"robust": ["robust"], "lsfit": ["lsfit"], "nusvr": ["nusvr"], "eight": list(once)}.items():
+            own, alone = seconds(bd.tl.cross_validate, mdata, methods=chosen), sum(map(once.__getitem__, chosen))
+            rows[mdata["bulk"].n_obs, name] = {"deconvolve": alone, "cross_validate": own, "ratio": own / alone}
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis(["samples", "methods"])
+
+
+if __name__ == "__main__":
+    main(__doc__, [methods, few_samples, references, reliability, cheats, subtypes, cost])
