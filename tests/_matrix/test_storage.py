@@ -106,6 +106,12 @@ EXACT = {
         lambda: cells(logged(COUNTS), obs={"total_counts": logged(COUNTS).sum(axis=1)}),
         "Recovering",
     ),
+    "rounded CPM": (lambda: cells(normalised(COUNTS, 1e7).round()), "Recovering"),
+    "true counts beside SCTransform's totals": (
+        lambda: cells(COUNTS, obs={"nCount_SCT": equalised(COUNTS).sum(axis=1), "nCount_RNA": TOTALS}),
+        "Cell sizes come from the cells' total counts",
+    ),
+    "logged twice, once in raw": (lambda: cells(logged(logged(COUNTS)), raw=logged(COUNTS)), "from `.raw`"),
     "totals that include lost genes": (
         lambda: cells(COUNTS, obs={"n_counts": 3 * TOTALS}),
         "Reading the cells' counts",
@@ -147,16 +153,16 @@ SEURAT = {
 CAPPED = np.array([np.random.default_rng(5).multinomial(min(row.sum(), 3000), row / row.sum()) for row in COUNTS])
 NEARLY_EXACT = {
     "SCTransform": lambda: cells(np.log1p(equalised(COUNTS)), obs=SEURAT),
+    "SCTransform, genes removed": lambda: cells(equalised(COUNTS), obs=SEURAT, genes=np.s_[500:]),
+    "SCTransform, normalised again": lambda: cells(logged(equalised(COUNTS)), obs={"nCount_RNA": TOTALS}),
     "downsampled": lambda: cells(CAPPED, obs={"total_counts": TOTALS}),
     "ambient RNA removed": lambda: cells(CORRECTED),
-    "ambient RNA removed, logged": lambda: cells(np.log1p(CORRECTED), uns={"log1p": {"base": None}}),
+    "ambient RNA removed, logged": lambda: cells(np.log1p(CORRECTED)),
     "genes removed": lambda: cells(logged(CORRECTED), obs={"nCount_RNA": CORRECTED.sum(axis=1)}, genes=np.s_[200:]),
     "genes removed, median total": lambda: cells(
         logged(CORRECTED, 2345), obs={"total_counts": TOTALS}, genes=np.s_[200:], uns={"log1p": {}}
     ),
-    "size factors": lambda: cells(
-        np.log2(CORRECTED / FACTORS + 1), obs={"sizeFactor": FACTORS[:, 0]}, uns={"log1p": {"base": 2}}
-    ),
+    "size factors": lambda: cells(np.log2(CORRECTED / FACTORS + 1), obs={"sizeFactor": FACTORS[:, 0]}),
 }
 
 
@@ -198,9 +204,17 @@ def test_values_that_show_no_molecules_are_sized_by_their_genes():
     np.testing.assert_allclose(per_gene, per_gene[0], rtol=1e-5)
 
 
-def test_equal_totals_with_no_record_are_called_a_guess():
-    assert fractions(cells(equalised(COUNTS))).attrs["size_source"].startswith("a guess")
-    assert fractions(cells(COUNTS)).attrs["size_source"] == "the cells' total counts"
+@pytest.mark.parametrize("change", [np.asarray, logged])
+@pytest.mark.parametrize("values", [equalised(COUNTS), CAPPED, COUNTS], ids=["equalised", "capped", "true"])
+def test_equal_totals_with_no_earlier_record_are_called_a_guess(values, change):
+    source = fractions(cells(change(values), obs={"total_counts": values.sum(axis=1)})).attrs["size_source"]
+    assert source.startswith("the cells' total counts" if values is COUNTS else "a guess")
+
+
+@pytest.mark.parametrize("again", [np.log1p, normalised, logged])
+def test_what_was_done_to_logarithms_is_not_taken_for_counts(again):
+    with pytest.raises(ValueError, match="look logged"):
+        totals(cells(again(logged(COUNTS)), obs={"total_counts": TOTALS}, uns={"log1p": {}}))
 
 
 def test_a_named_matrix_is_read_whatever_else_there_is():
@@ -253,3 +267,13 @@ def test_real_counts_are_recovered_from_a_part_of_the_genes(study):
     counts = sparse.csr_array(ad.read_h5ad(outside("data", study, "sc.h5ad")).X)
     stored = (sparse.diags_array(1e4 / counts.sum(axis=1)) @ counts).log1p().astype("float32")
     np.testing.assert_allclose(totals(ad.AnnData(stored[:, ::3])), counts[:, ::3].sum(axis=1), rtol=1e-4)
+
+
+@pytest.mark.parametrize("base", [2, np.e, 10])
+def test_the_logarithm_of_real_corrected_counts_is_found_from_a_part_of_the_genes(base):
+    counts = ad.read_h5ad(outside("data", "pbmc3k", "sc.h5ad"))[::10].X.toarray().astype(float)
+    ambient = 0.1 * np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum()
+    corrected = np.maximum(counts - ambient, 0)
+    obs = pd.DataFrame({"nCount_RNA": corrected.sum(axis=1)}).rename(index=str)
+    found = totals(ad.AnnData((logged(corrected) / np.log(base))[:, ::3], obs)) / corrected[:, ::3].sum(axis=1)
+    np.testing.assert_allclose(found, found[0], rtol=1e-4)

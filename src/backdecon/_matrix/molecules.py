@@ -8,6 +8,7 @@ from backdecon._core.types import Floats
 
 MAX_SMALLEST_COUNT = 30
 """In a deep cell with few genes, the smallest count need not be one."""
+COMMON = 0.3
 TOLERANCE = 0.05
 MISFITS = 0.1
 """The share of values that may miss a whole number, as large ones do once the logarithms were rounded."""
@@ -32,8 +33,32 @@ def usual_small_value(data: np.ndarray, indptr: np.ndarray) -> Floats:
 
 def are_mostly_single(cells: csr_array) -> bool:
     """Tell whether many values lie near `usual_small_value`, as they do if it stands for one molecule."""
-    multiples = cells.data / np.repeat(usual_small_value(cells.data, cells.indptr), np.diff(cells.indptr))
-    return bool(np.mean(np.abs(multiples - 1) < 0.25) > 0.35)
+    return bool(np.mean(np.abs(_in_molecules(cells) - 1) < 0.25) > 0.35)
+
+
+def nearness_to_counts(cells: csr_array) -> float:
+    """Score up to 1 how well the values above one molecule gather at two, three and so on, if only roughly."""
+    multiples = _in_molecules(cells)
+    larger = multiples[multiples > 1.25]
+    return float(np.cos(2 * np.pi * larger[larger < 8.5]).sum() / max(len(larger), 1))
+
+
+def lowest_steps(cells: csr_array) -> tuple[float, float]:
+    """Return a typical cell's smallest value, and the ratio of the next to it. Counts give 1 and 2.
+
+    Both are NaN unless many of a cell's genes share the smallest value, as those with one molecule do.
+    """
+    steps = []
+    for row in np.split(cells.data, cells.indptr[1:-1]):
+        values, n_genes = np.unique(row, return_counts=True)
+        if len(values) > 2 and n_genes[0] > max(10, COMMON * len(row)):
+            steps.append((values[0], values[1] / values[0]))
+    first, ratio = np.median(steps, axis=0) if len(steps) > cells.shape[0] / 2 else (np.nan, np.nan)
+    return first, ratio
+
+
+def _in_molecules(cells: csr_array) -> Floats:
+    return cells.data / np.repeat(usual_small_value(cells.data, cells.indptr), np.diff(cells.indptr))
 
 
 @kernel(fastmath={"reassoc", "nsz"})
@@ -47,7 +72,9 @@ def _largest_divisors(data: np.ndarray, indptr: np.ndarray) -> np.ndarray:
                 smallest = values[i]
         if smallest == np.inf:
             continue
-        for count in range(1, MAX_SMALLEST_COUNT + 1):
+        # A value that many genes share is a few molecules. A finer step would be that of rounding.
+        is_common = np.sum(values == smallest) > max(10, COMMON * len(values))
+        for count in range(1, (3 if is_common else MAX_SMALLEST_COUNT) + 1):
             factor, n_larger, n_misfits = count / smallest, 0, 0
             for i in range(len(values)):
                 multiple = values[i] * factor

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from backdecon._core.types import Bools, Ints
 
-from .molecules import are_recoverable
+from .molecules import are_recoverable, lowest_steps, nearness_to_counts
 
 LOG_CEILING = 40
 """No logarithm of an expression value reaches this, and linear values that are not whole numbers pass it."""
@@ -50,27 +50,43 @@ def judge_cells(cells: csr_array, scattered: csr_array, noted_base: float | None
 
     The base that scanpy noted counts only where the values look logged.
     """
+    scale = _likeliest_scale(cells, scattered, noted_base)
+    if scale.kind != "normalised":
+        return scale
+    # Logging twice, or normalising after the logarithm, leaves two molecules at less than twice the value of one.
+    linear = scale.linear_rows(cells)
+    return Scale("logged") if lowest_steps(linear)[1] < 1.9 and not are_recoverable(linear) else scale
+
+
+def _likeliest_scale(cells: csr_array, scattered: csr_array, noted_base: float | None) -> Scale:
     values = cells.data[cells.data != 0]
     if values.size == 0:
         return Scale("counts")
     if values.min() < 0:
         return Scale("scaled")
     if whole_share(values) == 1:
-        return Scale("counts")
+        is_rounded_cpm = values.min() > 1 and lowest_steps(cells)[0] > 5
+        return Scale("normalised" if is_rounded_cpm else "counts")
     if has_equal_totals(cells):
         return Scale("normalised")
     undone: dict[float | None, csr_array]
     undone = {base: Scale("normalised", base).linear_rows(cells) for base in LOG_BASES if values.max() < LOG_CEILING}
     for base, linear in undone.items():
-        if np.allclose(linear.data, np.rint(linear.data), rtol=1e-4, atol=0):
+        # Large values are all near a whole number.
+        if linear.data.min() < 100 and np.allclose(linear.data, np.rint(linear.data), rtol=1e-4, atol=0):
             return Scale("counts", base)
         if has_equal_totals(linear):
             return Scale("normalised", base)
     if _are_square_roots(cells):
         return Scale("scaled")
     # Totals are unequal once genes were removed, or where the cells were divided by size factors.
-    for factor_base, linear in {None: cells, **undone}.items():
-        if whole_share(values) < 0.9 and are_recoverable(linear):
+    candidates = {None: cells, **undone}
+    nearness = {base: nearness_to_counts(linear) for base, linear in candidates.items()}
+    nearest, *others = sorted(nearness, key=lambda base: -nearness[base])
+    if nearest and nearness[nearest] > max(0.25, nearness[others[0]] + 0.15):
+        return Scale("normalised", nearest)
+    for factor_base in (nearest, *others):
+        if whole_share(values) < 0.9 and are_recoverable(candidates[factor_base]):
             return Scale("normalised", factor_base)
     if _has_unit_variance(scattered):
         return Scale("scaled")

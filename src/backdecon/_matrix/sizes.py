@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -22,6 +22,7 @@ RECORDED_TOTALS = re.compile(
 )
 """What Seurat, scanpy, Bioconductor and others call a cell's total, in lower case and without punctuation."""
 RECORDED_FACTORS = re.compile("sizefactors?")
+SCT_TOTALS = re.compile("ncountsct")
 RECORDED_GENES = ("n_genes_by_counts", "n_genes", "nFeature_RNA", "nGene", "detected")
 
 NATURAL_SPREAD = 0.15
@@ -58,6 +59,8 @@ class Sizes:
     """The factors or totals of the rule."""
     per_gene: float = 1
     """The total that a cell gets for each detected gene, where nothing better is known."""
+    spread: float | None = None
+    """The `spread` of the totals, if they are those of stored or recovered counts."""
 
     @property
     def are_guessed(self) -> bool:
@@ -93,22 +96,26 @@ class Sizes:
 def find_sizes(obs: pd.DataFrame, scale: Scale, head: csr_array, probe: Probe, *, only_genes: bool) -> Sizes:
     """Take the cells' own counts, else recover them, else take the totals that were recorded, else guess."""
     recorded = dict(_recorded(obs, RECORDED_TOTALS, probe))
-    if scale.kind == "counts":
-        # Beside antibodies, a total says nothing of the RNA unless its name does.
-        of_rna = {name: totals for name, totals in recorded.items() if only_genes or "rna" in name.lower()}
-        return _of_counts(of_rna, probe)
     name = next(iter(recorded), None)
-    if are_recoverable(probe.values):
+    # Beside antibodies, a total says nothing of the RNA unless its name does.
+    of_rna = {name: totals for name, totals in recorded.items() if only_genes or "rna" in name.lower()}
+    sct = next((totals for _, totals in _recorded(obs, SCT_TOTALS, probe)), None)
+    if scale.kind == "counts":
+        return _of_counts(of_rna, sct, probe.rows, probe.totals)
+    if are_counts := are_recoverable(probe.values):
         one = one_molecule(probe.values.data, probe.values.indptr)
-        per_gene = float((probe.totals[one > 0] / one[one > 0]).sum() / probe.n_detected.sum())
-        return Sizes("recover", COUNTED_SIZES, True, recorded.get(name or ""), per_gene)
-    if _follow_depth(probe, probe.n_detected if name is None else recorded[name][probe.rows]):
-        return Sizes("keep", COUNTED_SIZES, True)
+        counted = np.rint(np.divide(probe.totals, one, out=np.zeros_like(one), where=one > 0))
+        sizes = _of_counts(of_rna, sct, probe.rows, counted)
+        if sizes.rule == "keep":
+            per_gene = float(counted.sum() / probe.n_detected.sum())
+            return replace(sizes, rule="recover", per_cell=recorded.get(name or ""), per_gene=per_gene)
+    elif _follow_depth(probe, probe.n_detected if name is None else recorded[name][probe.rows]):
+        return Sizes("keep", COUNTED_SIZES, True, spread=spread(probe.totals))
     if name is not None and has_equal_totals(head):
-        return Sizes("set total", f"`.obs[{name!r}]`", False, recorded[name])
+        return Sizes("set total", f"`.obs[{name!r}]`", are_counts, recorded[name])
     if name is not None:
         # The genes that were removed after normalising take their part of the total with them.
-        return Sizes("multiply", f"`.obs[{name!r}]`", False, recorded[name] / probe.totals.max())
+        return Sizes("multiply", f"`.obs[{name!r}]`", are_counts, recorded[name] / probe.totals.max())
     for name, factors in _recorded(obs, RECORDED_FACTORS, probe):
         return Sizes("multiply", f"`.obs[{name!r}]`", False, factors)
     if are_mostly_single(probe.values):
@@ -128,24 +135,35 @@ def share_of_genes_kept(obs: pd.DataFrame, probe: Probe) -> float:
     return min([1.0, *(probe.n_detected.sum() / n for n in recorded if n > 0)])
 
 
-def _of_counts(recorded: dict[str, Floats], probe: Probe) -> Sizes:
-    for name, totals in recorded.items():
-        if _were_equalised(probe.totals, totals[probe.rows]):
-            return Sizes("set total", f"`.obs[{name!r}]`, as the counts were equalised in depth", True, totals)
-    is_confirmed = any(np.allclose(totals[probe.rows], probe.totals, rtol=0.1) for totals in recorded.values())
-    if spread(probe.totals) < NATURAL_SPREAD and not is_confirmed:
-        return Sizes("keep", f"{GUESSED} by the total counts, which are nearly equal in all cells", True)
-    return Sizes("keep", COUNTED_SIZES, True)
+def _of_counts(recorded: dict[str, Floats], sct: Floats | None, rows: Ints, totals: Floats) -> Sizes:
+    """Keep the totals of stored or recovered counts, unless they were equalised in depth."""
+    if sct is not None:  # Seurat keeps this column beside the true counts too
+        recorded = {name: earlier for name, earlier in recorded.items() if spread(earlier / sct) > 0.01}
+        to_beat = next((0.8 * spread(totals / earlier[rows]) for earlier in recorded.values()), NATURAL_SPREAD)
+        sct = sct if spread(totals / sct[rows]) < to_beat else None
+    for name, earlier in recorded.items():
+        source = f"`.obs[{name!r}]`, as the counts were equalised in depth"
+        if sct is not None:
+            return Sizes("multiply", source, True, earlier / sct)
+        if _were_equalised(totals, earlier[rows]):
+            return Sizes("set total", source, True, earlier)
+    is_doubtful = spread(totals) < NATURAL_SPREAD or _are_capped(totals) or sct is not None
+    source = f"{GUESSED} by the total counts, which seem to have been equalised" if is_doubtful else COUNTED_SIZES
+    return Sizes("keep", source, True, spread=spread(totals))
+
+
+def _are_capped(totals: Floats) -> bool:
+    return bool(np.sum(totals == totals.max()) > max(2, 0.1 * len(totals)))
 
 
 def _were_equalised(totals: Floats, recorded: Floats) -> bool:
-    """Tell SCTransform and downsampling from the removal of genes or ambient RNA, which leaves the totals unequal."""
-    if spread(totals) > 0.9 * spread(recorded):
+    """Tell SCTransform and downsampling from the removal of genes or ambient RNA, after which deep cells stay deep."""
+    if not totals.any() or spread(totals) > 0.9 * spread(recorded):
         return False
-    are_alike = spread(totals) < min(0.6 * spread(recorded), 2 * NATURAL_SPREAD)
-    are_capped = np.mean(totals == totals.max()) > 0.1
+    slope = np.polyfit(np.log(recorded[totals > 0]), np.log(totals[totals > 0]), 1)[0]
+    are_alike = slope < 0.5 and spread(totals) < 0.35
     move_both_ways = min(np.mean(totals > 1.05 * recorded), np.mean(totals < 0.95 * recorded)) > 0.1
-    return bool(are_alike or are_capped or move_both_ways)
+    return bool(are_alike or _are_capped(totals) or move_both_ways)
 
 
 def _follow_depth(probe: Probe, depth: np.ndarray) -> bool:

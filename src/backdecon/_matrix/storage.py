@@ -16,7 +16,7 @@ from backdecon._core.types import Bools, Ints
 from .features import are_all_variable, are_genes, raw_var
 from .rows import by_rows, is_by_gene, read_rows, scattered_rows
 from .scale import Scale, check_same_scale, judge_cells
-from .sizes import RULES, Probe, Sizes, find_sizes, share_of_genes_kept, spread
+from .sizes import RULES, Probe, Sizes, find_sizes, share_of_genes_kept
 
 JUDGED_CELLS = 128
 X, RAW = "X", "raw"
@@ -164,7 +164,7 @@ def _best(storages: dict[str, Storage], genes: pd.Index) -> Storage:
         return next(iter(usable or storages.values()))
     widest = max(usable, key=lambda s: len(s.features))
     usable = [s for s in usable if len(s.features) == len(widest.features) or s.head.nnz > 0.75 * widest.head.nnz]
-    depths = {s: spread(s.probe.totals) for s in usable if s.sizes.rule == "keep"}
+    depths = {s: s.sizes.spread for s in usable if s.sizes.spread is not None}
 
     def faults(storage: Storage) -> tuple[bool, bool, int]:
         sizes = storage.sizes
