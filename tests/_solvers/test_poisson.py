@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from backdecon._solvers.poisson import poisson_mixture
+from backdecon._solvers.poisson import PoissonMixture
 
 
 @pytest.mark.parametrize("depth", [10, 1e6, 1e9])
@@ -19,7 +19,7 @@ def test_reaches_the_fixed_point_of_em(kind, depth):
     mean = profiles @ rng.dirichlet(np.full(12, 0.2), 20).T * rng.lognormal(0, 1, (len(profiles), 20))
     counts = rng.poisson(depth * mean).astype(float)
 
-    x = poisson_mixture(profiles, counts)
+    x = PoissonMixture(profiles, 1e-14)(counts.T)
     # The residual is in pseudo-reads. A small relative change would prove nothing, since EM crawls.
     np.testing.assert_allclose(1 + x * ((counts / (profiles @ x.T)).T @ profiles), x, rtol=0, atol=1e-3)
     if kind == "duplicate":
@@ -29,4 +29,4 @@ def test_reaches_the_fixed_point_of_em(kind, depth):
 def test_stopping_early_is_reported(monkeypatch):
     monkeypatch.setattr("backdecon._solvers.poisson._MAX_STEPS", 1)
     with pytest.warns(UserWarning, match="not converged"):
-        poisson_mixture(np.array([[0.5, 0.4], [0.5, 0.6]]), np.array([[490.0], [510]]))
+        PoissonMixture(np.array([[0.5, 0.4], [0.5, 0.6]]), 1e-6)(np.array([[490.0, 510]]))

@@ -11,8 +11,8 @@ from scipy.special import wrightomega
 from backdecon._core.messages import listed
 from backdecon._core.types import MILLION, Bools, Floats, Ints
 from backdecon._reference.reference import Reference
-from backdecon._solvers.batches import map_batches
-from backdecon._solvers.poisson import poisson_mixture
+from backdecon._solvers.batches import each_batch, map_batches
+from backdecon._solvers.poisson import PoissonMixture
 from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
@@ -22,7 +22,8 @@ _OUTLIER_SAMPLES = 0.1
 _PROFILE_FLOOR = 1e-8
 _PRIOR_VARIANCE = 2.0**2
 _LARGEST_LOG_CHANGE = 20
-_BATCH = 32
+_TOLERANCE = 1e-4  # in log-likelihood: a hundredth of a standard deviation of the posterior
+_BATCH = 25
 
 
 class PrismFit(NamedTuple):
@@ -38,26 +39,36 @@ def bayesprism(
     counts: Floats, state_type: Ints, bulk: Floats, *, update: bool = True, malignant: int | Ints | None = None
 ) -> PrismFit:
     """Fit the bulk's counts, given the pooled counts of the cell states, genes x states, and each state's type."""
-    membership = np.eye(state_type.max() + 1)[state_type]
-    has_reads = bulk.T.any(axis=1, keepdims=True)
+    membership, n_samples = np.eye(state_type.max() + 1)[state_type], bulk.shape[1]
     phi = profiles(counts)
-    states = _mixture(phi, bulk)
-    fractions: Floats = states @ membership
+    by_state = PoissonMixture(phi, _TOLERANCE)
+
+    def first_stage(batch: slice) -> tuple[Floats, Floats | float]:
+        samples = bulk[:, batch].T.copy()
+        reads = by_state(samples)
+        return reads, reads.T @ np.divide(samples, reads @ phi.T, out=samples) if update else 0.0
+
+    parts, pull = [], np.zeros(phi.T.shape)
+    for reads, own_pull in each_batch(first_stage, n_samples, _BATCH, "bayesprism"):
+        parts.append(reads)
+        pull += own_pull
+    states, has_reads = np.concatenate(parts), bulk.T.any(axis=1, keepdims=True)
+    types = states @ membership
     if update and has_reads.any():
-        ratio = bulk / (phi @ states.T)
-        psi = _adapt(profiles(counts @ membership), (phi * (ratio @ states)) @ membership)
+        psi = _adapt(profiles(counts @ membership), (phi * pull.T) @ membership)
+        by_type = PoissonMixture(psi, _TOLERANCE)
 
-        def with_own_tumour(sample: slice) -> Floats:
-            own = psi.copy()
-            for k in np.ravel(cast("Ints", malignant)):
-                own[:, [k]] = profiles(ratio[:, sample] * (phi @ (states[sample] * (state_type == k)).T))
-            return shares(poisson_mixture(own, bulk[:, sample]), axis=1)
+        def second_stage(batch: slice) -> Floats:
+            samples, mixture = bulk[:, batch].T.copy(), by_type
+            if malignant is not None:
+                own, ratio = psi.copy(), samples.T / (phi @ states[batch].T)
+                for k in np.ravel(malignant):
+                    own[:, [k]] = profiles(ratio * (phi @ (states[batch] * (state_type == k)).T))
+                mixture = PoissonMixture(own, _TOLERANCE)
+            return mixture(samples, states[batch] @ membership)
 
-        if malignant is None:
-            fractions = _mixture(psi, bulk)
-        else:
-            fractions = np.concatenate(map_batches(with_own_tumour, len(states), 1, "bayesprism"))
-    return PrismFit(fractions * has_reads, states * has_reads)
+        types = np.concatenate(map_batches(second_stage, n_samples, _BATCH if malignant is None else 1, "bayesprism"))
+    return PrismFit(shares(types, axis=1) * has_reads, shares(states, axis=1) * has_reads)
 
 
 def kept_genes(counts: Floats, bulk: Floats) -> Bools:
@@ -69,11 +80,6 @@ def profiles(counts: Floats) -> Floats:
     """Normalise each column, and put a floor under those that hold a zero."""
     phi = shares(counts, axis=0)
     return np.where(phi.all(axis=0), phi, shares(phi * (1 - _PROFILE_FLOOR * len(phi)) + _PROFILE_FLOOR, axis=0))
-
-
-def _mixture(phi: Floats, bulk: Floats) -> Floats:
-    reads = map_batches(lambda batch: poisson_mixture(phi, bulk[:, batch].copy()), bulk.shape[1], _BATCH, "bayesprism")
-    return shares(np.concatenate(reads), axis=1)
 
 
 def _adapt(phi: Floats, reads: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """Independent problems in batches whose working arrays stay in the processor's cache."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from backdecon._core.messages import progress
@@ -9,7 +9,12 @@ from backdecon._core.threads import thread_map
 T = TypeVar("T")
 
 
-def map_batches(solve: Callable[[slice], T], n: int, size: int, description: str) -> list[T]:
-    """Apply a function to consecutive ranges of at most `size` out of `n` problems."""
+def each_batch(solve: Callable[[slice], T], n: int, size: int, description: str) -> Iterable[T]:
+    """Apply a function to consecutive ranges of at most `size` out of `n` problems, and yield the results in order."""
     batches = [slice(first, first + size) for first in range(0, n, size)]
-    return list(progress(thread_map(solve, batches), description, len(batches)))
+    return progress(thread_map(solve, batches), description, len(batches))
+
+
+def map_batches(solve: Callable[[slice], T], n: int, size: int, description: str) -> list[T]:
+    """Return all the results of `each_batch`."""
+    return list(each_batch(solve, n, size, description))
