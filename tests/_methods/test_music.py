@@ -3,6 +3,7 @@ from reference_data import expected, given
 from regression_data import assert_matches, donor_statistics, pools, whole_bulk
 
 from backdecon._methods.music import music
+from backdecon._reference.reference import DonorStatistics
 
 
 def test_matches_the_original(case):
@@ -33,3 +34,20 @@ def test_hard_samples_leave_the_others_alone():
     fractions = music(basis, np.hstack([hard, np.tile(bulk, 3)]))
     np.testing.assert_allclose(fractions[:2].sum(axis=1), [0, 1])
     assert_matches(fractions[-bulk.shape[1] :], "music", "synthetic")
+
+
+def test_the_shortcut_for_large_jobs_stays_close_to_the_exact_rounds(monkeypatch):
+    rng = np.random.default_rng(0)
+    mean = rng.lognormal(0, 1.8, (4000, 1)) * rng.lognormal(0, 0.5, (4000, 20))
+    mean *= 1e6 / mean.sum(axis=0)
+    variance = (0.1 * mean) ** 2
+    donors = DonorStatistics(np.full(20, 5), rng.uniform(1000, 3000, 20), mean, variance, variance / 5)
+    bulk = rng.poisson(
+        mean @ rng.dirichlet(np.ones(20), 6).T * rng.lognormal(0, 0.3, (4000, 6)) * np.logspace(-2, 1, 6)
+    )
+    exact = music(donors, bulk)
+    monkeypatch.setattr("backdecon._methods.music.EXACT_PRODUCTS", 0)
+    errors = np.abs(music(donors, bulk) - exact).max(axis=1)
+    assert 0 < np.median(errors) < 1e-3
+    # A sample may stop a round earlier or later, and its last round moves it by up to MuSiC's own tolerance.
+    assert errors.max() < 0.01

@@ -17,33 +17,54 @@ _VARIANCE_FLOOR = 1e-4
 _TOLERANCE = 0.01
 _MAX_ROUNDS = 1001
 _SAMPLE_TOTAL = 100
-_BATCH = 32
+_BATCH = 20
+EXACT_PRODUCTS = 2**23
+"""Up to so many genes x types², every round is exact. Beyond, the Gram matrices would be most of the work."""
+_STRONG_SHARE = 0.125
+_ROUNDS_KEPT = 16
 
 
 def music(donors: DonorStatistics, bulk: Floats) -> Floats:
-    """Return fractions of cells, samples x types."""
-    genes, scale = donors.mean.any(axis=1), donors.cell_size / MILLION
-    design, variance = donors.mean[genes] * scale, donors.variance[genes] * scale**2
-    gram = WeightedGram(design)
+    """Return fractions of cells, samples x types.
+
+    A large job works in single precision, and keeps the faint genes' part of the Gram matrices for some rounds. Their
+    weights change little, and the slope is always exact, so the error is a small part of one round's step.
+    """
+    scale, strength = donors.cell_size / MILLION, np.linalg.norm(donors.mean, axis=1)
+    genes = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
+    n_strong = max(int(_STRONG_SHARE * len(genes)), EXACT_PRODUCTS // len(scale) ** 2)
+    dtype = np.float64 if n_strong >= len(genes) else np.float32
+    design, variance = (donors.mean[genes] * scale).astype(dtype), (donors.variance[genes] * scale**2).astype(dtype)
+    strong_gram, faint_gram = WeightedGram(design[:n_strong], dtype), WeightedGram(design[n_strong:], dtype)
 
     def solve(batch: slice) -> Floats:
-        y = _SAMPLE_TOTAL * shares(bulk[genes, batch], axis=0).T.copy()
-        observed = (y > 0).astype(float)
-        x = nnls(gram(observed.T), y @ design)
-        squared_residual = (y - x @ design.T) ** 2
-        active = np.arange(len(x))
-        for round_ in range(_MAX_ROUNDS):
-            previous = x[active]
-            weights = observed / (_VARIANCE_FLOOR + squared_residual + previous**2 @ variance.T)
-            x[active] = current = nnls(gram(weights.T), (weights * y) @ design, previous)
-            moved = np.abs(shares(current, axis=1) - shares(previous, axis=1)).sum(axis=1)
-            if not (going := (moved >= _TOLERANCE) | (round_ == 0)).any():
+        y = (_SAMPLE_TOTAL * shares(bulk[genes, batch], axis=0).T).astype(dtype, order="C")
+        observed, weights, residual, scratch = np.sign(y), np.sign(y), y.copy(), np.empty_like(y)
+        x = np.zeros((len(y), len(scale)))
+        fractions, active = x.copy(), np.arange(len(y))
+        # The weights swing to and fro, so odd and even rounds each have their own.
+        faint = np.empty((2, len(y), len(scale), len(scale)))
+        for round_ in range(_MAX_ROUNDS + 1):
+            if round_ < _ROUNDS_KEPT or round_ % _ROUNDS_KEPT < 2:
+                faint[round_ % 2] = faint_gram(weights[:, n_strong:].T)
+            gram = strong_gram(weights[:, :n_strong].T) + faint[round_ % 2]
+            slope = np.multiply(weights, residual, out=scratch[: len(x)]) @ design
+            x = nnls(gram, slope + np.vecdot(gram, x[:, None]), x if round_ else None)
+            moved = np.abs(shares(x, axis=1) - fractions[active]).sum(axis=1)
+            fractions[active] = shares(x, axis=1)
+            if not (going := (moved >= _TOLERANCE) | (round_ < 2)).any():
                 break
             if not going.all():
-                active, y, observed, weights = active[going], y[going], observed[going], weights[going]
+                active, x, y, observed, weights = (own[going] for own in (active, x, y, observed, weights))
+                faint, residual = faint[:, going], residual[: len(x)]
+            np.subtract(y, np.matmul(x.astype(dtype), design.T, out=residual), out=residual)
             # Not ordinary reweighting: the original feeds the weighted residual back.
-            squared_residual = weights * (y - x[active] @ design.T) ** 2
-        return shares(x, axis=1)
+            weights *= residual
+            weights *= residual
+            weights += np.matmul((x**2).astype(dtype), variance.T, out=scratch[: len(x)])
+            weights += _VARIANCE_FLOOR
+            np.divide(observed, weights, out=weights)
+        return fractions
 
     return np.concatenate(map_batches(solve, bulk.shape[1], _BATCH, "music"))
 
