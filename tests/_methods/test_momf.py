@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from reference_data import expected, given, outside
-from scipy import optimize, sparse, stats
+from scipy import sparse, stats
 
 import backdecon as bd
 from backdecon._inputs.cell_labels import read_types
@@ -11,8 +11,9 @@ from backdecon._inputs.inputs import read_all_cells
 from backdecon._matrix.cells import Cells
 from backdecon._methods.momf.admm import solve_admm
 from backdecon._methods.momf.bulk import KNEE, BulkModel
-from backdecon._methods.momf.cells import update_cells
-from backdecon._methods.momf.em import Prior
+from backdecon._methods.momf.cells import Projection
+from backdecon._methods.momf.prior import Prior, copies_per_cell
+from backdecon._reference.sampling import CellSample
 from backdecon._reference.sums import summarise
 from backdecon._tables.labels import read_labels
 
@@ -115,8 +116,12 @@ def test_batches_of_samples_change_nothing(cells, bulk, monkeypatch):
 def test_rounds_do_not_read_the_cells(cells, bulk, monkeypatch):
     passes, reduce = [], Cells.reduce
     monkeypatch.setattr(Cells, "reduce", lambda *arguments: passes.append(1) or reduce(*arguments))
+    with pytest.warns(UserWarning, match="still moving"):
+        momf(cells, bulk, rounds=1)
+    in_one_round = len(passes)
     momf(cells, bulk)
-    assert len(passes) <= 3 < len(details(bulk)["objective"])
+    assert len(passes) == 2 * in_one_round
+    assert len(details(bulk)["objective"]) > 10
 
 
 def test_a_continuous_bulk_gives_the_same_fractions(cells, bulk):
@@ -166,22 +171,48 @@ def test_default_beats_admm_on_held_out_cells_of_an_unbalanced_reference():
     assert default < admm
 
 
-def test_cell_steps_reach_the_poisson_optimum():
+@pytest.mark.parametrize("n_types", [3, 30])
+def test_loadings_reach_the_poisson_optimum(n_types):
     rng = np.random.default_rng(0)
-    profiles = rng.gamma(1, size=(60, 3))
-    counts = rng.poisson(rng.uniform(0.3, 1, (4, 3)) @ profiles.T)
-    start = np.ones((4, 3))
-    (loadings, reads, after), (_, _, before) = (
-        update_cells(sparse.csr_array(counts), profiles, start, rounds) for rounds in (1000, 0)
-    )
+    profiles = rng.dirichlet(np.full(1001, 0.3), n_types).T + 1e-6
+    counts = rng.poisson(3000 * rng.dirichlet(np.full(3, 5), 4) @ profiles[:, -3:].T)
+    counts[0] = 0
+    best = np.ones((4, n_types))
+    for _ in range(3000):
+        best = best * (counts / (best @ profiles.T) @ profiles) / profiles.sum(axis=0) + 1e-200
+    best = best * profiles.sum(axis=0) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    np.testing.assert_allclose(Projection(profiles)(sparse.csr_array(counts)), best, atol=0.01)
 
-    def loss(loading, cell):
-        return -stats.poisson.logpmf(cell, loading @ profiles.T).sum()
 
-    best = [optimize.minimize(loss, start[0], cell, bounds=[(1e-9, None)] * 3).x for cell in counts]
-    np.testing.assert_allclose(loadings, best, atol=1e-3)
-    np.testing.assert_allclose(reads.sum(axis=1), counts.sum(axis=0), rtol=1e-5)
-    assert after - before == pytest.approx(loss(start, counts) - loss(loadings, counts), rel=1e-4)
+def test_doubling_the_cells_of_a_noisy_type_changes_nothing():
+    mdata = bd.datasets.poisson(5, n_genes=3000, n_samples=20)
+    cells, bulk = mdata["sc"], mdata["bulk"]
+    result = momf(cells.copy(), bulk)
+    for name in result:
+        doubled = ad.concat([cells, cells[cells.obs["cell_type"] == name]], index_unique="-")
+        np.testing.assert_allclose(momf(doubled, bulk), result, atol=0.005)
+
+
+def test_doubling_real_cells_changes_nothing():
+    adata = ad.read_h5ad(outside("data", "pbmc3k", "sc.h5ad"))
+    adata = adata[adata.obs["cell_type"].isin(["B", "CD14+ Mono", "FCGR3A+ Mono", "NK", "Naive CD4 T"])]
+    cells, bulk = bd.datasets.pseudobulk(adata, "cell_type", platform=0, n_samples=10).mod.values()
+    doubled = ad.concat([cells[:640], cells[:640][cells.obs["cell_type"][:640] == "FCGR3A+ Mono"]], index_unique="-")
+    np.testing.assert_allclose(momf(doubled, bulk), momf(cells[:640].copy(), bulk), atol=0.005)
+
+
+def test_copies_are_counted_as_in_the_effective_sample_size():
+    rng = np.random.default_rng(0)
+    distinct, rows = rng.poisson(2, (2000, 50)), np.r_[:1000, rng.integers(1000, 2000, 1000)]
+    repeats = np.bincount(rows[1000:])
+
+    def copies(read):
+        counts = distinct[rows[read]]
+        sample = CellSample(sparse.csr_array(counts), counts.sum(axis=1), rows[read] // 1000)
+        return copies_per_cell(sample, np.array([1000, 1000]))
+
+    np.testing.assert_allclose(copies(slice(None)), [1, (repeats**2).sum() / 1000])
+    np.testing.assert_allclose(copies(slice(None, None, 2)), copies(slice(None)), rtol=0.1)
 
 
 def test_bulk_likelihood_is_negative_binomial_and_em_climbs_it():

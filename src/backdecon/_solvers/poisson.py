@@ -43,7 +43,7 @@ class PoissonMixture:
             return ratio[: len(x)] @ profiles - 1
 
         if start is None:
-            # Far from the answer, the expected curvature is the better guide. At equal shares all samples have the same.
+            # Far from the answer, the expected curvature is the better guide. At equal shares it is shared.
             x = np.ones((n, k)) + counts.sum(axis=1, keepdims=True) / k
             curvature = self._rough_gram(1 / profiles.sum(axis=1, keepdims=True)) / x[:, :1, None]
         else:

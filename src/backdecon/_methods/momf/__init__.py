@@ -1,6 +1,5 @@
 """MOMF: one factorisation of the cells' counts and the bulk, with shared profiles kept near the types' means."""
 
-from functools import partial
 from typing import Literal, cast
 
 import numpy as np
@@ -11,12 +10,12 @@ from backdecon._methods.contract import Fit, Method, Problem
 from backdecon._reference.reference import Reference
 
 from .admm import solve_admm
-from .cells import project
-from .em import Prior, solve_em
+from .cells import Projection
+from .em import solve_em
+from .prior import Prior, copies_per_cell
 
 ROUNDS = 5_000
-CELLS_PER_TYPE = 50
-"""The default solver fits so many cells one by one. All cells enter through the panel and its variance."""
+_CELLS_COMPARED = 3_000
 _GENES_PER_COPY = 128
 
 
@@ -31,8 +30,8 @@ def fit(
     # No type can have made the reads of a gene that no cell has.
     genes = np.flatnonzero(reference.counts.any(axis=1))
     reference = reference.select(genes)
-    cells = problem.cells(CELLS_PER_TYPE).select(genes)
-    solution = solve_em(_by_sample(problem.bulk, genes), cells, Prior.of(reference), rounds)
+    copies = copies_per_cell(problem.cells(max(_CELLS_COMPARED // len(problem.types), 50)), reference.n_cells)
+    solution = solve_em(_by_sample(problem.bulk, genes), Prior.of(reference, copies), rounds)
     profiles = np.zeros((len(problem.genes), len(problem.types)))
     profiles[genes] = solution.profiles
     return _result(solution.fractions.T, profiles, objective=solution.objective, effective_reads=solution.weights)
@@ -70,7 +69,7 @@ def _fit_admm(problem: Problem, reference: Reference, rounds: int, max_gigabytes
 
 
 def _result(fractions: Floats, profiles: Floats, **details: Floats) -> Fit:
-    return Fit(fractions=fractions, signature=profiles, loadings=partial(project, profiles), details=details)
+    return Fit(fractions=fractions, signature=profiles, loadings=Projection(profiles), details=details)
 
 
 METHOD = Method(

@@ -5,16 +5,17 @@ Poisson noise for faint genes and gamma noise for strong ones. For counts this i
 its scale is estimated and not read off the counts, it serves equally for TPM and for microarray intensities.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import reduce
+from operator import iadd
 from typing import Self, TypeVar
 
 import numpy as np
 
 from backdecon._core.messages import progress
 from backdecon._core.types import MILLION, Floats
-from backdecon._solvers.batches import map_batches
+from backdecon._solvers.batches import each_batch
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
 
@@ -22,9 +23,10 @@ T = TypeVar("T")
 
 KNEE = MILLION / 1_000
 """No gene, however strong, carries more information than a thousandth of the reads would under Poisson noise."""
-_SAMPLES_PER_BATCH = 32
-_START_STEPS = 10
+_SAMPLES_PER_BATCH = 50
+_START_STEPS = 8
 _STEP_LENGTH = 0.9
+_RIDGE = 1e-5  # outweighs the rounding errors of single precision
 _FLOOR = 1e-12
 
 
@@ -47,8 +49,10 @@ class BulkModel:
         """Fit the bulk to a fixed panel, and return the noise that the residuals show, with the fractions."""
         model = cls(values, np.ones((len(panel), 1)), np.ones(len(values)))
         fractions = np.full((panel.shape[1], len(values)), 1 / panel.shape[1])
-        for _ in progress(range(_START_STEPS), "Fitting the panel"):
-            fractions = model.scoring_step(panel, fractions)
+        for step in progress(range(_START_STEPS), "Fitting the panel"):
+            if step in (0, 1, 3):
+                curvature = model.curvature(panel, fractions)
+            fractions = model.scoring_step(panel, fractions, curvature)
         average = values.mean(axis=0, dtype=float)
         platform, spread = _platform(average, panel, variance, fractions.mean(axis=1))
         model = replace(model, platform=platform)
@@ -58,42 +62,51 @@ class BulkModel:
         # Samples that share an error are not independent witnesses: divide by the design effect of a cluster.
         return replace(model, weights=model.weights / (1 + spread * len(values))), fractions
 
-    def scoring_step(self, profiles: Floats, fractions: Floats) -> Floats:
+    def curvature(self, profiles: Floats, fractions: Floats) -> Floats:
+        """Return each sample's expected information about its fractions. It is costly, and changes slowly."""
+        gram = WeightedGram(self.platform * profiles, np.float32)
+        ridge = 1 + _RIDGE * np.eye(len(fractions), dtype=np.float32)
+
+        def information(_: slice, __: Floats, means: Floats) -> Floats:
+            return gram(1 / _variance(means).T).astype(np.float32) * ridge
+
+        return np.concatenate(list(self._map(information, self._design(profiles), fractions)))
+
+    def scoring_step(self, profiles: Floats, fractions: Floats, curvature: Floats) -> Floats:
         """Move the fractions most of the way of a Fisher scoring step, which is fast but may go downhill."""
-        design = self.platform * profiles
-        gram = WeightedGram(design)
+        design = self._design(profiles)
 
         def solve(batch: slice, values: Floats, means: Floats) -> Floats:
-            precision = 1 / _variance(means)
-            return nnls(gram(precision.T), (precision * values) @ design, fractions[:, batch].T)
+            gram, start = curvature[batch].astype(float), fractions[:, batch].T
+            slope = (values - means) / _variance(means) @ design
+            return nnls(gram, slope + np.vecdot(gram, start[:, None]), start)
 
-        target = np.concatenate(self._map(solve, profiles, fractions)).T
+        target = np.concatenate(list(self._map(solve, design, fractions))).T
         return np.maximum(fractions + _STEP_LENGTH * (target - fractions), _FLOOR)
 
     def em_step(self, profiles: Floats, fractions: Floats) -> Floats:
         """Move the fractions by a multiplicative step, which never goes downhill."""
-        design = self.platform * profiles
+        design = self._design(profiles)
 
         def factors(_: slice, values: Floats, means: Floats) -> Floats:
             ratio, damping = _ratios(values, means)
             return (ratio @ design) / (damping @ design)
 
-        return np.maximum(fractions * np.concatenate(self._map(factors, profiles, fractions)).T, _FLOOR)
+        return np.maximum(fractions * np.concatenate(list(self._map(factors, design, fractions))).T, _FLOOR)
 
     def statistics(self, profiles: Floats, fractions: Floats) -> tuple[Floats, Floats, float]:
         """Return the reads expected from each gene and type, their exposure, and the log-likelihood."""
-        weighted = (fractions * self.weights).astype(np.float32)
+        design, weighted = self._design(profiles), (fractions * self.weights).T.astype(np.float32)
 
         def sums(batch: slice, values: Floats, means: Floats) -> tuple[Floats, Floats, float]:
             ratio, damping = _ratios(values, means)
             terms = (values + KNEE) * np.log(damping)
             terms -= values * np.log(ratio + _FLOOR)
             log_likelihood = terms.sum(axis=1, dtype=float) @ self.weights[batch]
-            return weighted[:, batch] @ ratio, weighted[:, batch] @ damping, log_likelihood
+            return ratio.T @ weighted[batch], damping.T @ weighted[batch], log_likelihood
 
-        ratios, dampings, log_likelihoods = zip(*self._map(sums, profiles, fractions), strict=True)
-        ratio, damping = reduce(np.add, ratios).T, reduce(np.add, dampings).T
-        return self.platform * profiles * ratio, self.platform * damping, sum(log_likelihoods)
+        ratio, damping, log_likelihood = reduce(lambda a, b: tuple(map(iadd, a, b)), self._map(sums, design, fractions))
+        return design * ratio, self.platform.astype(np.float32) * damping, log_likelihood
 
     def _dispersion(self, panel: Floats, fractions: Floats, average: Floats) -> Floats:
         """Return each sample's Pearson dispersion.
@@ -112,16 +125,18 @@ class BulkModel:
             return (squares / _variance(0.9 * np.maximum(refitted, means) + 0.1 * average)).mean(axis=1)
 
         freedom = 1 - np.einsum("nk,kn->n", inverse, fractions) + share
-        return np.concatenate(self._map(mean_square, panel, fractions)) / freedom
+        return np.concatenate(list(self._map(mean_square, self._design(panel), fractions))) / freedom
 
-    def _map(self, function: Callable[[slice, Floats, Floats], T], profiles: Floats, fractions: Floats) -> list[T]:
+    def _design(self, profiles: Floats) -> Floats:
+        return np.multiply(self.platform, profiles, dtype=np.float32)
+
+    def _map(self, function: Callable[[slice, Floats, Floats], T], design: Floats, fractions: Floats) -> Iterable[T]:
         """Apply a function to each batch of samples, with their values and their μ."""
-        design = (self.platform * profiles).T.astype(np.float32)
 
         def apply(batch: slice) -> T:
-            return function(batch, self.values[batch], fractions[:, batch].T.astype(np.float32) @ design)
+            return function(batch, self.values[batch], fractions[:, batch].T.astype(np.float32) @ design.T)
 
-        return map_batches(apply, len(self.values), _SAMPLES_PER_BATCH, "Samples")
+        return each_batch(apply, len(self.values), _SAMPLES_PER_BATCH, "Samples")
 
 
 def _ratios(values: Floats, means: Floats) -> tuple[Floats, Floats]:
