@@ -4,8 +4,8 @@ Usage: BACKDECON_REFERENCE_DATA=FOLDER python benchmarks/expression.py [SECTION 
 """
 
 import tracemalloc
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cache
 from time import process_time
 
 import numpy as np
@@ -13,7 +13,8 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 from scipy.stats import false_discovery_control, t
-from sections import blood, main, read
+from sections import BLOOD_TYPES, main, read
+from tissues import Tissue, blood_cells, sorted_blood, sorted_brain, tumours
 
 import backdecon as bd
 
@@ -21,13 +22,11 @@ FDR = 0.05
 N_CHANGED = 300
 N_RUNS = 5
 N_NULL_RUNS = 40
-USUAL = pd.Series({"B": 0.15, "CD4 T": 0.35, "CD8 T": 0.15, "Monocyte": 0.25, "NK": 0.1})
-MIXED_STUDY, REFERENCE_STUDY = "pbmc_kang", "pbmc3k"
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """A cohort of blood. Each item of `changes` is the types in which one set of genes changes."""
+    """A cohort. Each item of `changes` is the types in which one set of genes changes."""
 
     changes: list[list[str]] = field(default_factory=list)
     n_samples: int = 80
@@ -38,6 +37,8 @@ class Scenario:
     is_paired: bool = False
     is_tpm: bool = False
     missing: str | None = None
+    """The type that the reference lacks."""
+    tissue: Callable[[], Tissue] = blood_cells
 
 
 SCENARIOS = {
@@ -45,12 +46,17 @@ SCENARIOS = {
     "one type, 10 + 10": Scenario([["Monocyte"]], n_samples=20, expands="B"),
     "two types, other genes": Scenario([["B"], ["Monocyte"]], expands="NK"),
     "two types, the same genes": Scenario([["B", "Monocyte"]], expands="NK"),
-    "all types": Scenario([list(USUAL.index)]),
+    "all types": Scenario([list(BLOOD_TYPES)]),
     "continuous trait": Scenario([["CD4 T"]], is_trait=True),
     "confounder": Scenario([["Monocyte"]], expands="CD8 T", is_confounded=True),
     "20 pairs": Scenario([["B"]], n_samples=40, is_paired=True),
     "TPM": Scenario([["CD4 T"]], is_tpm=True),
     "a type missing": Scenario([["Monocyte"]], expands="B", missing="B"),
+    "sorted blood, T cells": Scenario([["T"]], tissue=sorted_blood),
+    "sorted blood, monocytes": Scenario([["Monocyte"]], expands="Neutrophil", tissue=sorted_blood),
+    "tumours, cancer cells": Scenario([["Cancer Epithelial"]], 62, "Myeloid", tissue=tumours),
+    "tumours, fibroblasts": Scenario([["CAFs"]], 62, "Myeloid", tissue=tumours),
+    "sorted brain, astrocytes": Scenario([["Astrocyte"]], expands="Microglia", tissue=sorted_brain),
 }
 NULL_SCENARIOS = {
     "40 + 40": Scenario(),
@@ -59,28 +65,11 @@ NULL_SCENARIOS = {
     "confounder": Scenario(is_confounded=True),
     "20 pairs": Scenario(n_samples=40, is_paired=True),
     "a missing type expands": Scenario(expands="B", missing="B"),
+    "sorted blood": Scenario(expands="Neutrophil", tissue=sorted_blood),
+    "tumours": Scenario([], 62, "Myeloid", tissue=tumours),
+    "sorted brain": Scenario(expands="Microglia", tissue=sorted_brain),
 }
 COHORTS = {"islet_fadista": None, "brca_tcga": "Cancer Epithelial"}
-
-
-@cache
-def saved(missing: str | None) -> AnnData:
-    """Make the reference, from another study than the one that is mixed."""
-    cells = blood(REFERENCE_STUDY)
-    return bd.pp.reference(cells[cells.obs["cell_type"] != missing].copy(), "cell_type")
-
-
-@cache
-def profiles() -> pd.DataFrame:
-    """Return the genes x types that are mixed."""
-    cells = blood(MIXED_STUDY)
-    sums = pd.DataFrame(
-        cells.X.T @ pd.get_dummies(cells.obs["cell_type"], dtype=float)[USUAL.index].to_numpy(),
-        cells.var_names,
-        USUAL.index,
-    )
-    sums = sums[(sums.sum(axis=1) >= 40) & sums.index.isin(blood(REFERENCE_STUDY).var_names)] + 0.3
-    return sums / sums.sum()
 
 
 def simulate(scenario: Scenario, rng: np.random.Generator) -> tuple[MuData, pd.DataFrame]:
@@ -89,12 +78,13 @@ def simulate(scenario: Scenario, rng: np.random.Generator) -> tuple[MuData, pd.D
     Changes are 1.5-fold to 6-fold, in genes of which the type supplies a tenth. Genes differ in how much they vary,
     noise has heavy tails, three hidden programmes move genes together, and libraries differ in depth.
     """
-    levels, n = profiles(), scenario.n_samples
-    n_genes, shares = len(levels), (levels * USUAL).div(levels @ USUAL, axis=0)
+    (cells, people, usual, malignant), n = scenario.tissue(), scenario.n_samples
+    levels = pd.DataFrame({name: own.mean(axis=1) for name, own in people.items()})
+    n_genes, shares = len(levels), (levels * usual).div(levels @ usual, axis=0)
     x = rng.normal(0, 0.5, n) if scenario.is_trait else np.arange(n) % 2
     truth = 0 * levels
     for types in scenario.changes:
-        is_visible = (shares[types] > 0.1).all(axis=1) | (len(types) == len(USUAL))
+        is_visible = (shares[types] > 0.1).all(axis=1) | (len(types) == len(usual))
         genes = rng.choice(levels.index[is_visible & ~truth.any(axis=1)], N_CHANGED, replace=False)
         sizes = rng.uniform(np.log2(1.5), np.log2(6), N_CHANGED) * rng.choice([-1, 1], N_CHANGED)
         truth.loc[genes, types] = np.tile(sizes[:, None], len(types))
@@ -102,26 +92,31 @@ def simulate(scenario: Scenario, rng: np.random.Generator) -> tuple[MuData, pd.D
     logs = np.log(2) * truth.to_numpy() * x[:, None, None] + spread * rng.standard_t(5, (n, *levels.shape))
     if scenario.is_paired:
         logs += 2 * spread * rng.normal(size=(n // 2, *levels.shape)).repeat(2, axis=0)
-    means = USUAL.to_numpy() * np.where(USUAL.index == scenario.expands, 2.0 ** x[:, None], 1)
+    means = usual.to_numpy() * np.where(usual.index == scenario.expands, 2.0 ** x[:, None], 1)
     fractions = np.array([rng.dirichlet(25 * mean / mean.sum()) for mean in means])
     tissue = rng.normal(0, 0.6, n_genes) + rng.normal(0, 0.07, (n, n_genes))
     tissue += rng.normal(size=(n, 3)) @ (rng.normal(0, 0.15, (3, n_genes)) * (rng.random((3, n_genes)) < 0.1))
     obs = pd.DataFrame({"x": x, "subject": np.arange(n) // 2, "batch": rng.random(n) < 0.25 + 0.5 * (x > 0)})
     if scenario.is_confounded:
         tissue += np.outer(obs["batch"], rng.normal(0, 0.3, n_genes))
-    mixed = np.einsum("sgk,sk->sg", levels.to_numpy() * np.exp(logs), fractions) * np.exp(tissue)
+    drawn = [own.to_numpy().T[rng.integers(own.shape[1], size=n)] for own in people.values()]
+    within = np.dstack(drawn) * np.exp(logs + tissue[:, :, None])
+    mixed = np.einsum("sgk,sk->sg", within, fractions)
     lengths = rng.lognormal(0, 0.7, n_genes) if scenario.is_tpm else 1
     mixed *= lengths
     values = rng.poisson(mixed / mixed.sum(axis=1, keepdims=True) * 5e6 * rng.lognormal(0, 0.4, (n, 1))) / lengths
     values = values / values.sum(axis=1, keepdims=True) * 1e6 if scenario.is_tpm else values
-    mdata = bd.pp.combine(saved(scenario.missing).copy(), AnnData(values, obs.rename(index=str), levels[[]]))
+    bulk = AnnData(values, obs.rename(index=str), levels[[]], obsm={"within": within})
+    reference = bd.pp.reference(cells[cells.obs["cell_type"] != scenario.missing], "cell_type", malignant=malignant)
+    mdata = bd.pp.combine(reference, bulk)
     bd.tl.deconvolve(mdata, fraction="rna")
     return mdata, truth
 
 
 def toast(mdata: MuData, genes: pd.Index, columns: list[str], pair_key: str | None = None) -> pd.DataFrame:
     """Regress each gene on the fractions and on fractions x each column, and test those of the first column."""
-    bulk, fractions = mdata["bulk"], bd.get.proportions(mdata)
+    fractions = bd.get.proportions(mdata).dropna()
+    bulk = mdata["bulk"][fractions.index]
     blocks = [fractions.mul(bulk.obs[name].astype(float), axis=0) for name in columns]
     subjects = [] if pair_key is None else [pd.get_dummies(bulk.obs[pair_key], drop_first=True, dtype=float)]
     design, n_types = np.hstack([*blocks, fractions, *subjects]), fractions.shape[1]
@@ -191,7 +186,7 @@ def shuffled() -> str:
     rows, rng = {}, np.random.default_rng(3)
     for study, malignant in COHORTS.items():
         mdata = bd.pp.combine(read(study), read(study, "bulk"))
-        bd.tl.deconvolve(mdata, "cell_type", fraction="rna", **({"malignant": malignant} if malignant else {}))
+        bd.tl.deconvolve(mdata, "cell_type", fraction="rna", malignant=malignant)
         bulk = mdata["bulk"]
         genes = bulk.var_names[(bulk.X >= 10).mean(axis=0) > 0.5]
         for size in (bulk.n_obs // 2, 10):
