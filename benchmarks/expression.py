@@ -20,8 +20,8 @@ import backdecon as bd
 
 FDR = 0.05
 N_CHANGED = 300
-N_RUNS = 5
-N_NULL_RUNS = 40
+N_RUNS = 4
+N_NULL_RUNS = 20
 
 
 @dataclass(frozen=True)

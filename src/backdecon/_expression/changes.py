@@ -1,5 +1,6 @@
 """The table of what changed, and in which type."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import expit, logit, ndtr, ndtri
 
 from backdecon._core.types import Bools, Floats, Ints
 
-from .explanations import Attribution, Explanations
+from .explanations import PAIR_SHARE, Attribution, Explanations, explained_by
 from .mixture import CohortMixture, Tissue
 from .regression import CHANGE_SD, Terms
 from .screen import Screen
@@ -19,6 +20,8 @@ MIN_GENES = 20
 _LISTED_SHARE = 0.01
 _BROAD = 0.7
 """Only a gene whose shares overlap the fractions this much can be seen to change in all types."""
+_DOMINANT = 0.5
+"""If one type supplies this much, its change cannot be told from a change in all."""
 _MAIN_SHARE = 0.25
 """If another gene changed wherever it is expressed, it did in the types that supply this much."""
 _AMONG_SEVERAL = (0.05, 0.7)
@@ -37,32 +40,36 @@ class Claims(NamedTuple):
     score: Floats
 
     @classmethod
-    def of_types(cls, fits: Explanations, attribution: Attribution, z: Floats, is_broad: Bools) -> Self:
-        """Average each type's change over the explanations. The background gets no claim."""
-        known = slice(fits.share.shape[1] - 1)
-        share, change, variance = fits.share[:, known], fits.several_change[:, known], fits.several_variance[:, known]
-        alone, alike = attribution.single[:, known], attribution.single[:, -1:]
+    def of_type(
+        cls, k: int, fits: Explanations, attribution: Attribution, members: Bools, z: Floats, is_broad: Bools
+    ) -> Self:
+        """Average one type's change over the explanations."""
+        share, change, variance = fits.share[:, k], fits.several_change[:, k], fits.several_variance[:, k]
         # Savage and Dickey's ratio says who takes part. The types that change alone are the likely ones.
+        alone = attribution.alike[:, : members.shape[1] - 1]
         counts = (alone * (alone > 0.5)).sum(axis=0) + 1
-        prior = np.clip(2 * counts / counts.sum(), *_AMONG_SEVERAL)
+        prior = np.clip(2 * counts[k] / counts.sum(), *_AMONG_SEVERAL)
         takes_part = expit(logit(prior) + (change**2 / variance + np.log(variance / CHANGE_SD**2)) / 2)
-        is_main = (share > _MAIN_SHARE) & ~is_broad[:, None]
-        weights = np.stack([alone, alike * is_main, attribution.several[:, None] * takes_part])
-        means = np.stack(np.broadcast_arrays(attribution.change[:, known], attribution.change[:, -1:], change))
-        variances = np.stack(
-            np.broadcast_arrays(attribution.variance[:, known], attribution.variance[:, -1:], variance)
-        )
-        rises = (weights * ndtr(means / np.sqrt(variances))).sum(axis=0)
-        probability = np.maximum(rises, weights.sum(axis=0) - rises)
+        own = np.flatnonzero(members[:, k])
+        weights = np.vstack([attribution.alike.T[own], attribution.several * takes_part])
+        means = np.vstack([attribution.change.T[own], change])
+        variances = np.vstack([attribution.variance.T[own], variance])
+        weights[1:-2] *= share > PAIR_SHARE
+        weights[-2] *= is_broad | (share > _MAIN_SHARE)
+        claimed = weights.copy()
+        claimed[-2] *= ~is_broad
+        rises = (claimed * ndtr(means / np.sqrt(variances))).sum(axis=0)
+        probability = np.maximum(rises, claimed.sum(axis=0) - rises)
 
-        # The estimate is zero as far as the change lies elsewhere. If there may be none, it is what the data allow.
-        weights[1] = alike * (is_main | is_broad[:, None])
-        weights = np.concatenate([weights, np.broadcast_to(attribution.unchanged[:, None], (1, *share.shape))])
-        means, variances = np.stack([*means, fits.change[:, known]]), np.stack([*variances, fits.variance[:, known]])
+        # Where the change lies elsewhere the estimate is zero, and where there is none it is the type's own fit.
+        # Either way the interval is what the data allow, since an absence of evidence excludes no change.
+        elsewhere = np.maximum(1 - attribution.unchanged - weights.sum(axis=0), 0)
+        weights = np.vstack([weights, attribution.unchanged, elsewhere])
+        means = np.vstack([means, fits.change[:, k], np.zeros_like(change)])
+        variances = np.vstack([variances, fits.variance[:, k], variance])
         mean = (weights * means).sum(axis=0)
-        spread = np.maximum((weights * (variances + means**2)).sum(axis=0) - mean**2, 0)
-        spread += (_SHARE_SD * (1 - share) * mean) ** 2
-        return cls(mean, spread, probability, z[:, known] * weights.sum(axis=0))
+        spread = (weights * (variances + (means - mean) ** 2)).sum(axis=0) + (_SHARE_SD * (1 - share) * mean) ** 2
+        return cls(mean, spread, probability, z[:, k] * (1 - elsewhere))
 
 
 def expressed_genes(tissue: Tissue, least_samples: int) -> Ints:
@@ -87,7 +94,8 @@ def change_table(
     from scipy.stats import false_discovery_control
 
     mixture = CohortMixture.learn(tissue, design, correct_fractions=True)
-    screen, fits = Screen(*mixture.map_genes(Screen.fit)), Explanations(*mixture.map_genes(Explanations.fit))
+    screen, members = Screen(*mixture.map_genes(Screen.fit)), explained_by(mixture)
+    fits = Explanations(*mixture.map_genes(partial(Explanations.fit, members=members)))
     attribution = Attribution.learn(fits, screen.z)
     p_values = 2 * ndtr(-np.abs(screen.z[:, -1]))
     changed = false_discovery_control(p_values)
@@ -97,11 +105,12 @@ def change_table(
     changed = np.maximum(np.maximum(changed, false_discovery_rates(1 - attribution.unchanged)), floor)
 
     fractions = mixture.amounts.sum(axis=0) / mixture.amounts.sum()
-    is_broad = np.minimum(fits.share, fractions).sum(axis=1) > _BROAD
-    claims = Claims.of_types(fits, attribution, screen.z, is_broad)
+    is_broad = (np.minimum(fits.share, fractions).sum(axis=1) > _BROAD) & (fits.share.max(axis=1) < _DOMINANT)
+    each = [Claims.of_type(k, fits, attribution, members, screen.z, is_broad) for k in range(len(types))]
+    claims = Claims(*np.stack(each, axis=2))
     in_type = np.maximum(np.apply_along_axis(false_discovery_rates, 0, claims.probability), floor)
     is_attributed = (in_type < fdr).any(axis=1)
-    alike = attribution.single[:, -1] * is_broad * ~is_attributed
+    alike = attribution.alike[:, -1] * is_broad * ~is_attributed
     in_all = np.maximum(false_discovery_rates(alike), changed)
     is_alike = in_all < fdr
 

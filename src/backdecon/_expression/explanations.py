@@ -1,11 +1,12 @@
-"""The explanations of a gene's change, and how probable each is: in one type, in all alike, or in several."""
+"""The explanations of a gene's change, and how probable each is: in one type, in two or all alike, or in several."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
 
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import Bools, Floats, Ints
 
 from .mixture import CohortMixture
 from .regression import CHANGE_SD, GeneFit, fit_genes, shares_of_gene
@@ -20,13 +21,26 @@ _USUAL_SIZES_WEIGHT = 40
 _EXPLANATION_WEIGHT = 0.1
 _DOUBT = 0.05
 _ROUNDS = 100
+_MOST_PAIRS = 10
+PAIR_SHARE = 0.1
+"""A type shows that it changes along with another only in the genes of which it supplies this much."""
 _LEAST_SHARE = 1e-3
 _LEAST_BACKGROUND_SHARE = 0.25
 """The background's levels are so free that it could imitate any type, so it answers only for its own genes."""
 
 
+def explained_by(mixture: CohortMixture) -> Bools:
+    """Return explanations x the types that change alike: each alone, the pairs that share most genes, and last all."""
+    n_types = mixture.level.shape[1]
+    shares = shares_of_gene(mixture.level, mixture.amounts.mean(axis=0, keepdims=True))[0][:, :-1, 0]
+    is_seen, (first, second) = (shares > PAIR_SHARE).astype(np.float32), np.triu_indices(n_types - 1, 1)
+    pairs = np.argsort(-(is_seen.T @ is_seen)[first, second], kind="stable")[: _MOST_PAIRS * (n_types > 3)]
+    alone = np.eye(n_types, dtype=bool)
+    return np.vstack([alone, alone[first[pairs]] | alone[second[pairs]], np.ones(n_types, bool)])
+
+
 class Explanations(NamedTuple):
-    """Fits under a broad prior. Along the last axis, the change is in each type alone and then in all alike."""
+    """Fits under a broad prior. The last axis follows the rows of `explained_by`."""
 
     evidence: Floats
     """Log Bayes factors against no change."""
@@ -40,26 +54,31 @@ class Explanations(NamedTuple):
     """Genes x types: the type's mean share of the gene's RNA."""
 
     @classmethod
-    def fit(cls, mixture: CohortMixture) -> Self:
+    def fit(cls, mixture: CohortMixture, members: Bools) -> Self:
         """Fit each explanation to each gene."""
         n_genes, n_types = mixture.level.shape
         each, everything = [slice(k, k + 1) for k in range(n_types)], slice(None)
 
-        def fitted(rows: Ints | slice, changing: list[slice], start: Floats) -> GeneFit:
+        def fitted(rows: Ints | slice, changing: Sequence[slice | Ints], start: Floats) -> GeneFit:
             return fit_genes(mixture.genes[rows], mixture.amounts, mixture.design, changing, start[rows])
 
         unchanged = fitted(everything, [], mixture.level)
         alike = fitted(everything, [everything], unchanged.level)
         several = fitted(everything, each, alike.level)
         share = shares_of_gene(alike.level, mixture.amounts)[0].mean(axis=2)
-        is_seen = share > np.append(np.full(n_types - 1, _LEAST_SHARE), _LEAST_BACKGROUND_SHARE)
-        evidence, change = np.zeros((2, n_genes, n_types + 1))
+        evidence, change = np.zeros((2, n_genes, len(members)))
         variance = np.full_like(change, CHANGE_SD**2)
-        for k in range(n_types + 1):
-            rows = np.flatnonzero(is_seen[:, k]) if k < n_types else everything
-            own = fitted(rows, [each[k]], alike.level) if k < n_types else alike
-            evidence[rows, k] = own.evidence - unchanged.evidence[rows]
-            change[rows, k], variance[rows, k] = own.change[:, 0], own.variance[:, -1]
+        for j, types in enumerate(map(np.flatnonzero, members)):
+            if len(types) == 2 < n_types:
+                # Where one of the two supplies next to nothing, the pair is the other alone.
+                for values in (evidence, change, variance):
+                    values[:, j] = values[np.arange(n_genes), types[share[:, types].argmax(axis=1)]]
+            least = PAIR_SHARE if len(types) > 1 else _LEAST_SHARE if j < n_types - 1 else _LEAST_BACKGROUND_SHARE
+            is_all = len(types) == n_types
+            rows = everything if is_all else np.flatnonzero(share[:, types].min(axis=1) > least)
+            own = alike if is_all else fitted(rows, [types], alike.level)
+            evidence[rows, j] = own.evidence - unchanged.evidence[rows]
+            change[rows, j], variance[rows, j] = own.change[:, 0], own.variance[:, -1]
         separate = several.evidence - unchanged.evidence, several.change, several.variance[:, n_types:]
         return cls(evidence, change, variance, *separate, share)
 
@@ -69,8 +88,8 @@ class Attribution(NamedTuple):
 
     unchanged: Floats
     several: Floats
-    single: Floats
-    """Genes x each type alone and then all alike, as are the rest."""
+    alike: Floats
+    """Genes x the rows of `explained_by`, as are the rest."""
     change: Floats
     variance: Floats
 
@@ -109,7 +128,7 @@ def _by_size(fits: Explanations) -> tuple[Floats, Floats, Floats]:
 def _learn_prior(likelihood: Floats, others: Floats) -> tuple[Floats, Floats]:
     """Learn by EM the weights of explanations x sizes, and those of no change and of several.
 
-    Rises and falls are equally likely. All single types share their sizes, and a change in all has its own.
+    Rises and falls are equally likely. A change in all types has sizes of its own, and the others share theirs.
     """
     n_genes, n_explanations, _ = likelihood.shape
     flat = likelihood.reshape(n_genes, -1)

@@ -16,6 +16,8 @@ REFERENCE_SD = 0.5
 """How far a type's log level of a gene lies from the reference's, beyond the reference's own sampling error."""
 FOREIGN_SD = 1.5
 """The same for a malignant type, and for the cells that the reference lacks."""
+PLATFORM_SD = 1.0
+"""How far the bulk's platform moves a gene's log level in all types alike."""
 AMOUNT_SD = 0.5
 """How far a sample's log amount of a type lies from the estimate."""
 ASSUMED_DEPTH = 2e6
@@ -81,7 +83,8 @@ class CohortMixture:
         """Learn the noise and the errors of the fractions from some genes, and then fit all."""
         reads_per_unit = tissue.reads_per_unit.astype(np.float32)
         logged = np.log(tissue.bulk + 0.5 / np.median(reads_per_unit), dtype=np.float32)
-        given, level, level_variance = _with_background(tissue, logged)
+        given = _with_background(tissue, logged)
+        level, level_variance = _level_prior(tissue, given.mean(axis=0))
         ones = np.ones(len(logged))
         genes = GeneData(logged, np.ones_like(logged), level, level_variance, ones, 4 * ones)
         whole = cls(genes, given, level, Noise.guess(*given.shape), design)
@@ -90,7 +93,8 @@ class CohortMixture:
         for _ in range(_ROUNDS):
             part = part._refitted()
             amounts = part._corrected_amounts(given)
-            if not correct_fractions:
+            # In tumours the rare types' amounts would follow the cancer's own programmes, and then claim its genes.
+            if not correct_fractions or tissue.is_malignant.any():
                 amounts[:, :-1] = given[:, :-1] * (amounts[:, :-1].sum(axis=1) / given[:, :-1].sum(axis=1))[:, None]
             part = replace(part, amounts=amounts)
             shares, residuals, expected = part.explained(with_variable=True)
@@ -161,34 +165,53 @@ class CohortMixture:
         return self.amounts * np.clip(1 + step, 0.25, 4)
 
 
-def _with_background(tissue: Tissue, logged: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return the amounts and the prior of the levels, with a last type for what the reference lacks.
-
-    What a gene has in the bulk beyond any platform's effect goes to the malignant cells, or else to that type.
-    """
+def _with_background(tissue: Tissue, logged: Floats) -> Floats:
+    """Return the amounts, with a last type for what the reference lacks."""
     known = tissue.fractions + _LEAST_AMOUNT * tissue.fractions.mean(axis=0) + 1e-4
-    predicted = tissue.profiles @ known.mean(axis=0)
-    ratio = np.exp(logged).mean(axis=1) / predicted
-    excess = predicted * np.maximum(ratio / np.median(ratio) - _PLATFORM_EXCESS, 0)
     lacking = np.maximum(1 - tissue.fractions.sum(axis=1), 0)
-    if lacking.mean() > _BACKGROUND:
-        background = lacking + _LEAST_AMOUNT * lacking.mean()
-    elif tissue.is_malignant.any():
+    if tissue.is_malignant.any():
         # The genes in excess are the tumours' own, and to follow them would take the subtypes for composition.
-        background = np.full(len(known), _BACKGROUND / 10)
-    else:
-        # A gene that is high in only some samples was switched on there, and marks no type.
-        steady = np.quantile(logged, 0.1, axis=1) - np.log(predicted)
-        markers = logged[np.argsort(-steady)[:_MARKERS]]
-        background = np.exp(np.median(markers - markers.mean(axis=1, keepdims=True), axis=0))
-        background *= _BACKGROUND / background.mean()
-    amounts = np.column_stack([known, background])
+        return np.column_stack([known, np.full(len(known), _BACKGROUND / 10)])
+    if lacking.mean() > _BACKGROUND:
+        return np.column_stack([known, lacking + _LEAST_AMOUNT * lacking.mean()])
+    # A gene that is high in only some samples was switched on there, and marks no type.
+    steady = np.quantile(logged, 0.1, axis=1) - np.log(tissue.profiles @ known.mean(axis=0))
+    candidates = np.argsort(-steady)[: 5 * _MARKERS]
+    markers = logged[candidates[_moving_together(logged[candidates] - np.log(tissue.profiles[candidates] @ known.T))]]
+    background = np.exp(np.median(markers - markers.mean(axis=1, keepdims=True), axis=0))
+    return np.column_stack([known, background * _BACKGROUND / background.mean()])
+
+
+def _level_prior(tissue: Tissue, usual: Floats) -> tuple[Floats, Floats]:
+    """Return the mean and variance of the types' log levels, given each gene's mean in the bulk and the usual amounts.
+
+    What a gene has beyond a platform's effect goes mostly to the types that the reference describes worst.
+    """
     is_foreign = np.append(tissue.is_malignant, True)
-    takes_excess = np.append(tissue.is_malignant, lacking.mean() > _BACKGROUND or not tissue.is_malignant.any())
-    profiles = np.column_stack([tissue.profiles, np.median(tissue.profiles, axis=1)])
-    profiles[:, takes_excess] += excess[:, None] / amounts[:, takes_excess].sum(axis=1).mean()
-    sampling = np.pad(np.log1p(tissue.profile_variance / tissue.profiles**2), [(0, 0), (0, 1)])
-    return amounts, np.log(profiles), np.where(is_foreign, FOREIGN_SD, REFERENCE_SD) ** 2 + sampling
+    prior = np.log(np.column_stack([tissue.profiles, np.median(tissue.profiles, axis=1)]))
+    # A few counts leave open how low a level is, but not that it is low.
+    relative = np.pad(tissue.profile_variance / tissue.profiles**2, [(0, 0), (0, 1)])
+    variance = np.where(is_foreign, FOREIGN_SD, REFERENCE_SD) ** 2 + relative / (1 + 1.5 * relative)
+    predicted = np.exp(prior) @ usual
+    seen = np.log(tissue.bulk.mean(axis=1) + 0.1 * predicted)
+    seen -= np.median(seen - np.log(predicted))
+    takers = np.append(tissue.is_malignant, not tissue.is_malignant.any())
+    excess = np.maximum(np.exp(seen) - _PLATFORM_EXCESS * predicted, 0)
+    level = np.log(np.exp(prior) + takers * excess[:, None] / usual[takers].sum())
+    for _ in range(5):
+        shares, mixed = (values[..., 0] for values in shares_of_gene(level, usual[None]))
+        gain = variance * shares / (PLATFORM_SD**2 + (variance * shares**2).sum(axis=1, keepdims=True))
+        level = prior + gain * (seen - mixed + (shares * (level - prior)).sum(axis=1))[:, None]
+    return level, variance * (1 - is_foreign * gain * shares)
+
+
+def _moving_together(residuals: Floats) -> Ints:
+    """Find the genes that follow the leading pattern: a type's markers do, and a platform's favourites do not."""
+    centred = residuals - residuals.mean(axis=1, keepdims=True)
+    centred /= centred.std(axis=1, keepdims=True) + 0.2
+    loadings = np.linalg.eigh(centred @ centred.T)[1][:, -1]
+    loadings *= np.sign((loadings**3).sum())
+    return np.argsort(-loadings)[: min(_MARKERS, max(np.count_nonzero(loadings > loadings.max() / 2), 1))]
 
 
 def _learning_genes(mixture: CohortMixture) -> Ints:

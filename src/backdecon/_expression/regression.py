@@ -95,7 +95,9 @@ def shares_of_gene(level: Floats, amounts: Floats) -> tuple[Floats, Floats]:
     return parts, np.log(total)
 
 
-def fit_genes(genes: GeneData, amounts: Floats, design: Terms, changing: Sequence[slice], start: Floats) -> GeneFit:
+def fit_genes(
+    genes: GeneData, amounts: Floats, design: Terms, changing: Sequence[slice | Ints], start: Floats
+) -> GeneFit:
     """Fit by Gauss-Newton steps from the levels `start`. Each of `changing` is the types in which a change acts."""
     n_genes, n_types = start.shape
     n_own = n_types + len(changing)
@@ -134,7 +136,7 @@ def fit_genes(genes: GeneData, amounts: Floats, design: Terms, changing: Sequenc
     return GeneFit(accepted[:, :n_types], accepted[:, n_types:], variance, evidence)
 
 
-def _gram(genes: GeneData, amounts: Floats, design: Terms, changing: Sequence[slice], mode: Floats) -> Floats:
+def _gram(genes: GeneData, amounts: Floats, design: Terms, changing: Sequence[slice | Ints], mode: Floats) -> Floats:
     """Return the weighted products of the derivatives and, last, the residual, with the free terms taken out."""
     (n_samples, n_types), columns = amounts.shape, design.columns
     n_own, variable = mode.shape[1], design.variable.astype(np.float32)
