@@ -1,5 +1,7 @@
+import gzip
 import re
 from html.parser import HTMLParser
+from pathlib import Path
 
 import mudata
 import numpy as np
@@ -105,7 +107,7 @@ def test_a_planned_comparison_is_shown_only_beside_its_own_result(mdata, tmp_pat
     with pytest.raises(ValueError, match="fractions of 'robust', and the report is of 'lsfit'"):
         written(mdata, tmp_path, groups=planned)
     text = written(mdata, tmp_path).text
-    assert "This method gives no intervals" in text
+    assert "This result has no intervals" in text
     assert "“lsfit” (Abbas et al." in text
 
 
@@ -113,7 +115,7 @@ def test_a_stray_first_group_does_not_hide_a_difference(tmp_path):
     fractions = compositions(41, 3, np.random.default_rng(0), 50)
     fractions.iloc[21:, 0] *= 2
     mdata = cohort(fractions.div(fractions.sum(axis=1), axis=0), status=["?"] + ["ill"] * 20 + ["well"] * 20)
-    assert "By “status”, 3 types differ" in written(mdata, tmp_path).text
+    assert "groups of “status”, 3 types differ" in written(mdata, tmp_path).text
 
 
 @pytest.mark.parametrize(("n_samples", "n_types"), [(1, 2), (4, 12), (60, 12)])
@@ -124,7 +126,7 @@ def test_every_estimate_is_listed_and_every_bar_is_full(n_samples, n_types, tmp_
     found = pd.concat(frames, axis=1).astype(float)
     found = found.T if found.index.name == "Type" else found
     np.testing.assert_allclose(found.loc[fractions.index, fractions.columns] / 100, fractions, atol=5.1e-4)
-    layers = page._stacked_bars(fractions, fractions.columns, {})["layers"]
+    layers = page._stacked_bars(fractions, fractions.columns, {}, None)["layers"]
     assert layers[-1][2].count("H100.0") == n_samples
 
 
@@ -134,12 +136,79 @@ def test_a_comparison_is_reported_also_after_saving(function, tmp_path):
     options = {"subtype_key": "subtype"} if function == "backward" else {}
     getattr(bd.tl, function)(mdata, "cell_type", methods=["lsfit", "deconrnaseq"], **options)
     before = written(mdata, tmp_path)
-    assert bd.get.summary(mdata).splitlines()[0] in before.text
+    assert bd.get.summary(mdata).splitlines()[0] in before.text.split("Cell types, and which")[0]
     assert "deconrnaseq: Gong" in before.text
     mdata.write_h5mu(tmp_path / "saved.h5mu")
     assert written(mudata.read_h5mu(tmp_path / "saved.h5mu"), tmp_path).text == before.text
     bd.io.write_report(mdata, tmp_path / "report.xlsx")
     assert list(pd.read_excel(tmp_path / "report.xlsx", "Comparison")["model"]) == list(bd.get.scores(mdata)["model"])
+
+
+def test_a_column_among_many_is_not_called_by_luck(tmp_path):
+    rng = np.random.default_rng(0)
+    mdata = cohort(compositions(40, 3, rng), **{f"noise {k}": rng.random(40) < 0.5 for k in range(30)})
+    least = {name: bd.tl.differences(mdata, name)["p_adjusted"].min() for name in mdata["bulk"].obs}
+    lucky = next(name for name, p in least.items() if 0.01 < p < 0.05)
+    mdata["bulk"].obs = mdata["bulk"].obs[[lucky, *[name for name, p in least.items() if p > 0.05][:4]]]
+    mdata["bulk"].obs["copy"] = mdata["bulk"].obs[lucky].map({True: "a", False: "b"})
+    text = written(mdata, tmp_path).text
+    assert "Between the groups" not in text
+    assert "0.05 divided among 5 columns" in text
+    assert "Between the groups" in written(mdata, tmp_path, groups=lucky).text
+
+
+def test_samples_that_failed_or_stand_out_are_named_and_no_others(tmp_path):
+    mdata, rng = bd.datasets.pbmc_mixtures(), np.random.default_rng(0)
+    bulk = mdata["bulk"]
+    bulk.X[0] = rng.poisson(100 * bulk.X[0] / bulk.X[0].sum())
+    bulk.X[1] = rng.poisson(bulk.X[1] * rng.lognormal(0, 0.8, bulk.n_vars))
+    with pytest.warns(UserWarning, match="left out"):
+        bd.tl.deconvolve(mdata, "cell_type")
+    shown, (failed, noisy) = written(mdata, tmp_path), bulk.obs_names[:2]
+    assert (
+        f"no fractions for 1 sample: {failed}. The reference fits 1 sample much worse than the rest: {noisy}."
+        in shown.text
+    )
+    assert "in 79 bulk samples" in shown.text
+    assert not re.search(r"\bnan\b", shown.text, re.IGNORECASE)
+    bd.io.write_report(mdata, tmp_path / "report.xlsx")
+    fit = pd.read_excel(tmp_path / "report.xlsx", "Fit of samples", index_col=0)
+    assert list(fit["problem"].dropna().index) == [failed, noisy]
+    np.testing.assert_allclose(fit["r"], bd.tl.fit_report(mdata).samples["r"])
+
+    bulk.X = np.log1p(bulk.X)
+    text = written(mdata, tmp_path).text
+    assert "The fit could not be checked. The values of the samples" in text
+    assert bd.get.flagged(mdata).item() in text
+
+
+def test_the_unknown_share_is_no_type_and_the_malignant_type_is_named(tmp_path):
+    mdata = bd.datasets.pseudobulk(bd.datasets.pbmc68k(), "cell_type", leave_out="B")
+    bd.tl.deconvolve(mdata, "cell_type", unknown=True)
+    shown = written(mdata, tmp_path)
+    assert "The most abundant of the 4 types" in shown.text
+    assert f"Another {bd.get.proportions(mdata)['unknown'].mean():.1%}" in shown.text
+    assert shown.tables[0][-1][0] == "unknown"
+    mdata = bd.pp.combine(bd.pp.reference(mdata["sc"], "cell_type", malignant="Monocyte"), mdata["bulk"])
+    bd.tl.deconvolve(mdata)
+    assert "We declared Monocyte to be malignant" in written(mdata, tmp_path).text
+
+
+def test_types_that_were_measured_as_a_sum_are_named(tmp_path):
+    mdata = bd.datasets.pbmc_mixtures()
+    labels = mdata["sc"].obs["cell_type"].astype(str)
+    mdata["sc"].obs["split"] = labels.mask((labels == "B") & (np.arange(len(labels)) % 2 == 1), "twin")
+    bd.tl.deconvolve(mdata, "split")
+    assert re.search(r"only their sum was measured: (B \+ twin|twin \+ B)\.", written(mdata, tmp_path).text)
+
+
+def test_every_result_of_format_1_is_reported(tmp_path):
+    stored = Path(__file__).parents[1] / "data" / "stored" / "format_1.h5mu.gz"
+    (tmp_path / "old.h5mu").write_bytes(gzip.decompress(stored.read_bytes()))
+    mdata = mudata.read_h5mu(tmp_path / "old.h5mu")
+    for key in ("robust", "labelled", "unlabelled"):
+        means = bd.get.proportions(mdata, key).mean()
+        assert f"{means.idxmax()} ({means.max():.1%})" in written(mdata, tmp_path, key).text
 
 
 def test_a_failure_leaves_the_old_report(mdata, tmp_path, monkeypatch):

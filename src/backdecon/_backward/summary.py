@@ -30,8 +30,7 @@ def summary_text(mdata: MuData, key: str | None, bulk_mod: str) -> str:
     key = keys[-1] if key is None and keys else key
 
     if key in comparisons:
-        _, comparison = read_ranking(mdata, key)
-        lines = describe(comparison) if isinstance(comparison, Comparison) else comparison.describe()
+        lines = comparison_sentences(mdata, key)
         lines += _cautions(find_result(mdata, key, bulk_mod)) if key in results else []
     else:
         stored = find_result(mdata, key, bulk_mod)
@@ -43,6 +42,12 @@ def summary_text(mdata: MuData, key: str | None, bulk_mod: str) -> str:
     others = [own for own in keys if own != key]
     lines.append(f"This describes the result {key!r}." + (f" For {listed(others, 10)}, pass `key=`." if others else ""))
     return "\n".join(filter(None, lines))
+
+
+def comparison_sentences(mdata: MuData, key: str | None) -> list[str]:
+    """Say what a comparison of either kind found. The first sentence is the verdict."""
+    _, comparison = read_ranking(mdata, key)
+    return describe(comparison) if isinstance(comparison, Comparison) else comparison.describe()
 
 
 def _findings(stored: StoredResult) -> list[str]:

@@ -130,6 +130,7 @@ class Inputs:
         account |= {"bulk_has_tpm": self.units["tpm"] is not self.units["counts"]}
         if reference is not None:
             account |= {"reference_kind": reference.kind, "n_cells": reference.n_cells}
+            account |= {"malignant": np.array(reference.malignant, object)} if reference.malignant else {}
             account |= {} if reference.donors is None else {"n_donors": reference.donors.n_donors}
         return account
 

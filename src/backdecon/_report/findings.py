@@ -11,21 +11,25 @@ from mudata import MuData
 
 from backdecon import get, tl
 from backdecon._backward.storage import comparison_keys
+from backdecon._backward.summary import comparison_sentences
 from backdecon._core.fractions import FRACTION_NAMES
 from backdecon._outcomes.cases import cases_behind
-from backdecon._store.reading import find_result, result_keys
+from backdecon._store.reading import StoredResult, find_result, result_keys
 from backdecon._tables.labels import read_labels
+
+from .fit import fit_of_samples
 
 MOST_COLUMNS = 10
 MOST_GROUPS = 6
 """Columns of the metadata are compared unasked only if they have this few groups."""
+MOST_QUOTED = 2
 
 
 class ComparisonScores(NamedTuple):
     """A comparison of methods, in words and as a table."""
 
     key: str
-    summary: str
+    sentences: list[str]
     scores: pd.DataFrame
 
 
@@ -40,11 +44,13 @@ class Findings:
     interval: list[pd.DataFrame]
     """The lower and the upper bounds, or neither."""
     types: pd.DataFrame
-    """A row per type, the most abundant first."""
+    """A row per type, the most abundant first, and last any unknown share."""
+    unknown: str | None
+    """The name of that share."""
     colours: Mapping[str, str]
     n_genes: int
-    fit: pd.DataFrame | None
-    """A row per sample, if the fit was checked."""
+    fit: pd.DataFrame
+    """A row per sample."""
     comparison: ComparisonScores | None
     groups: list[pd.DataFrame]
     """Tables from `tl.differences`."""
@@ -66,20 +72,48 @@ class Findings:
         return list(self.types.index[self.types["support"].notna() & ~self.types["reliable"]])
 
     @property
-    def flagged(self) -> pd.Series:
-        """Why each sample that fits badly does."""
-        return pd.Series(dtype=str) if self.fit is None else self.fit["reason"][self.fit["flagged"]]
+    def known(self) -> pd.DataFrame:
+        """The types without the unknown share."""
+        return self.types[:-1] if self.unknown else self.types
+
+    @property
+    def undivided(self) -> list[list[str]]:
+        """The sets of types of which only the sum was measured."""
+        joined = self.types[self.types["only_in_sum"] != ""]
+        return [list(names) for names in joined.groupby("only_in_sum", sort=False).groups.values()]
+
+    @cached_property
+    def left_out(self) -> pd.Index:
+        """The samples that have no fractions."""
+        return self.fractions.index[self.fractions.isna().any(axis=1)]
+
+    @cached_property
+    def problems(self) -> pd.DataFrame:
+        """The samples that were left out, and then those that fit badly, the worst first."""
+        found = self.fit[self.fit["problem"] != ""]
+        return found.sort_values("fold_error", ascending=False, na_position="first") if "r" in found else found
+
+    @property
+    def threshold(self) -> float:
+        """The adjusted p of a clear difference. Of ten columns compared unasked, one would often pass 0.05 by luck."""
+        return 0.05 / (1 if self.groups_were_named else len(self.groups))
+
+    def called(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Return the rows of a table of groups that differ clearly."""
+        return table[table["p_adjusted"] < self.threshold]
+
+    def is_quoted(self, table: pd.DataFrame) -> bool:
+        """Tell whether a table of groups is shown in full: it was asked for, is alone, or has the first changes."""
+        first = [own for own in self.groups if len(self.called(own))][:MOST_QUOTED]
+        return self.groups_were_named or len(self.groups) == 1 or any(table is own for own in first)
 
 
 def gather(
-    mdata: MuData, key: str | None, groups: Sequence[str | pd.DataFrame] | None, sc_mod: str, bulk_mod: str
+    mdata: MuData, key: str | None, groups: Sequence[str | pd.DataFrame] | None, sc_mod: str | None, bulk_mod: str
 ) -> Findings:
     """Read a result; without a key, the latest that has fractions."""
     stored = find_result(mdata, next(reversed(result_keys(mdata, bulk_mod)), None) if key is None else key, bulk_mod)
     key, fractions = stored.key, stored.table()
-    spread = fractions.quantile([0, 0.25, 0.5, 0.75, 1]).T
-    spread.columns = pd.Index(["lowest", "lower_quartile", "median", "upper_quartile", "highest"])
-    spread.insert(0, "mean", fractions.mean())
     obs = stored.bulk.obs[fractions.notna().all(axis=1).to_numpy()]
     compared = _grouping_columns(obs)[:MOST_COLUMNS] if groups is None else groups
     return Findings(
@@ -88,14 +122,28 @@ def gather(
         arguments=stored.arguments,
         fractions=fractions,
         interval=[stored.table(bound) for bound in ("lower", "upper") if stored.per_sample(bound) is not None],
-        types=spread.join(get.reliability(mdata, key, bulk_mod=bulk_mod)).sort_values("mean", ascending=False),
+        types=_types(mdata, stored, bulk_mod),
+        unknown=None if stored.types == stored.known_types else stored.types[-1],
         colours=get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod),
         n_genes=len(stored.signature()),
-        fit=get.flagged(mdata, key, bulk_mod=bulk_mod).to_frame().assign(flagged=True),
+        fit=fit_of_samples(mdata, stored, sc_mod, bulk_mod),
         comparison=_comparison(mdata, key),
         groups=[_differences(mdata, own, key, bulk_mod) for own in compared],
         groups_were_named=groups is not None,
     )
+
+
+def _types(mdata: MuData, stored: StoredResult, bulk_mod: str) -> pd.DataFrame:
+    fractions = stored.table()
+    types = fractions.quantile([0, 0.25, 0.5, 0.75, 1]).T
+    types.columns = pd.Index(["lowest", "lower_quartile", "median", "upper_quartile", "highest"])
+    types.insert(0, "mean", fractions.mean())
+    types = types.join(get.reliability(mdata, stored.key, bulk_mod=bulk_mod)).assign(only_in_sum="")
+    if "groups" in stored.record["details"]:
+        joined = get.tree(mdata, stored.key, bulk_mod=bulk_mod).query("not divided")
+        types.loc[joined.index, "only_in_sum"] = joined["group"]
+    n_known = len(stored.known_types)
+    return pd.concat([types[:n_known].sort_values("mean", ascending=False, kind="stable"), types[n_known:]])
 
 
 def _comparison(mdata: MuData, key: str) -> ComparisonScores | None:
@@ -103,18 +151,21 @@ def _comparison(mdata: MuData, key: str) -> ComparisonScores | None:
     if not (keys := comparison_keys(mdata)):
         return None
     key = key if key in keys else keys[-1]
-    return ComparisonScores(key, get.summary(mdata, key), get.scores(mdata, key))
+    # The report says itself which fractions it shows, and they need not be the comparison's.
+    sentences = [line for line in comparison_sentences(mdata, key) if not line.startswith("Reported:")]
+    return ComparisonScores(key, sentences, get.scores(mdata, key))
 
 
 def _grouping_columns(obs: pd.DataFrame) -> list[str]:
-    """Find the columns that put the samples into a few groups. Numbers do only as a code for yes and no."""
-    found = []
+    """Find the columns that put the samples into a few groups, and are no copy of an earlier one."""
+    found: dict[bytes, str] = {}
     for name, column in obs.items():
+        # Numbers are groups only as a code for yes and no.
         if not pd.api.types.is_numeric_dtype(column) or column.dropna().isin([0, 1]).all():
             codes, groups = read_labels(obs, name, argument="groups", of="bulk")
             if 2 <= len(groups) <= min(MOST_GROUPS, (codes >= 0).sum() / 2):
-                found.append(name)
-    return found
+                found.setdefault(pd.factorize(codes)[0].tobytes(), name)
+    return list(found.values())
 
 
 def _differences(mdata: MuData, groups: str | pd.DataFrame, key: str, bulk_mod: str) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The report's sentences and numbers."""
 
 import platform
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
 from inspect import signature
 from typing import Any
@@ -11,8 +11,9 @@ import pandas as pd
 
 from backdecon import tl
 from backdecon._core.messages import counted
+from backdecon._core.types import BASELINE
 
-from .findings import Findings
+from .findings import ComparisonScores, Findings
 
 MOST_NAMED = 4
 SOURCES = {"cells": "single cells", "samples": "purified samples", "pool": "cells or samples of several studies"}
@@ -21,60 +22,86 @@ FDR_PAPER = "Benjamini & Hochberg, Journal of the Royal Statistical Society B 57
 
 
 def headline(findings: Findings) -> list[str]:
-    """Give the answer in a few sentences."""
-    types, n_samples = findings.types, len(findings.fractions)
-    commonest = [f"{name} ({percent(mean)})" for name, mean in types["mean"].head(3).items()]
-    lines = [f"The most abundant of the {len(types)} types are {in_words(commonest)}, as mean {findings.kind}."]
+    """Give the answer in a few short paragraphs."""
+    verdict = [] if findings.comparison is None else [_verdict(findings.key, findings.comparison)]
+    parts = [_abundance(findings), _trust(findings), _samples(findings), verdict, *_groups(findings)]
+    return [" ".join(sentences) for sentences in parts if sentences]
 
-    if findings.unreliable:
-        n_reliable = types["reliable"].sum()
-        lines.append(
-            f"Differences between samples are reliable for {n_reliable} of the {len(types)} types, but not for "
-            f"{in_words(findings.unreliable, MOST_NAMED)}."
-            if n_reliable
-            else "Differences between samples are not reliable for any of the types."
+
+def _abundance(findings: Findings) -> list[str]:
+    known = findings.known
+    commonest = in_words(f"{name} ({percent(mean)})" for name, mean in known["mean"].head(3).items())
+    subject = f"The most abundant of the {len(known)} types are" if len(known) > 3 else "The samples hold"
+    sentences = [f"{subject} {commonest}, as mean {findings.kind}."]
+    if findings.unknown:
+        share = percent(findings.types["mean"].iloc[-1])
+        sentences.append(f"Another {share}, listed as “{findings.unknown}”, is from no type of the reference.")
+    return sentences
+
+
+def _trust(findings: Findings) -> list[str]:
+    known, sentences = findings.known, []
+    unreliable = [name for name in findings.unreliable if name != findings.unknown]
+    if known["reliable"].all():
+        sentences.append("Differences between samples are reliable for all types.")
+    elif known["reliable"].any() and unreliable:
+        sentences.append(
+            f"Differences between samples are reliable for {known['reliable'].sum()} of the {len(known)} types, but "
+            f"not for {in_words(unreliable, MOST_NAMED)}."
         )
-    elif types["reliable"].all():
-        lines.append("Differences between samples are reliable for all types.")
+    elif unreliable:
+        sentences.append("Differences between samples are not reliable for any of the types.")
+    if sums := findings.undivided:
+        names = in_words((" + ".join(names) for names in sums), 2)
+        sentences.append(f"Some types could not be told apart, and only their sum was measured: {names}.")
+    return sentences
 
-    if n_flagged := len(findings.flagged):
-        lines.append(
-            f"The reference fits {n_flagged:,} of {counted(n_samples, 'sample')} badly: "
-            f"{in_words(findings.flagged.index, MOST_NAMED)}."
+
+def _samples(findings: Findings) -> list[str]:
+    sentences, left_out = [], findings.left_out
+    if len(left_out):
+        sentences.append(f"There are no fractions for {counted(len(left_out), 'sample')}: {in_words(left_out, 2)}.")
+    if len(worst := findings.problems.index.drop(left_out)):
+        sentences.append(
+            f"The reference fits {counted(len(worst), 'sample')} much worse than the rest: {in_words(worst, 2)}."
         )
-    elif findings.fit is not None:
-        lines.append("No sample was flagged for fitting the reference badly.")
-    if n_missing := findings.fractions.isna().any(axis=1).sum():
-        lines.append(f"There is no estimate for {counted(n_missing, 'sample')}.")
-    return lines + _group_sentences(findings)
+    return sentences
 
 
-def _group_sentences(findings: Findings) -> list[str]:
-    lines, too_small, unchanged = [], [], []
+def _verdict(key: str, comparison: ComparisonScores) -> str:
+    apart = "" if comparison.key == key else ", which did not choose this result"
+    return f"From a comparison of methods{apart}: {comparison.sentences[0]}"
+
+
+def _groups(findings: Findings) -> list[list[str]]:
+    quoted, changed, unchanged, too_small = [], [], [], []
     for table in findings.groups:
         column = f"“{table.attrs['design']['groupby']}”"
-        if (table["p_adjusted"] < 0.05).any():
-            lines.append(f"By {column}, {_changes(table, findings.unreliable)}")
+        if len(called := findings.called(table)) and findings.is_quoted(table):
+            quoted.append([f"Between the groups of {column}, {_changes(called, table.attrs['design'])}"])
+        elif len(called):
+            changed.append(column)
         elif table["note"].str.contains("too few samples|not tested").all():
             too_small.append(column)
         else:
             unchanged.append(column)
-    if unchanged:
-        lines.append(f"No type differs clearly between the groups of {in_words(unchanged, last='or')}.")
-    if too_small:
-        lines.append(f"The groups of {in_words(too_small)} are too small to test.")
-    return lines
+    rest = {
+        f"Types also differ by {in_words(changed, MOST_NAMED)}.": changed,
+        f"No type differs clearly by {in_words(unchanged, MOST_NAMED, 'or')}.": unchanged,
+        f"The groups of {in_words(too_small, MOST_NAMED)} are too small to test.": too_small,
+    }
+    return [*quoted, [sentence for sentence, columns in rest.items() if columns]]
 
 
-def _changes(table: pd.DataFrame, unreliable: Sequence[str]) -> str:
+def _changes(called: pd.DataFrame, design: Mapping[str, Any]) -> str:
     """Count the types that differ, and quote the clearest of them that is reliable."""
-    design, called = table.attrs["design"], table[table["p_adjusted"] < 0.05].sort_values("p_value")
-    names = called["type"].unique()
-    best = next((row for row in called.itertuples() if row.type not in unreliable), next(called.itertuples()))
+    called = called.fillna({"reliable": True})
+    n, best = called["type"].nunique(), called.sort_values(["reliable", "p_value"], ascending=[False, True]).iloc[0]
+    where = f" ({best['stratum']})" if design["within"] else ""
     return (
-        f"{counted(len(names), 'type')} differ{'s' * (len(names) == 1)} at an adjusted p below 0.05. "
-        f"{best.type}{', which is not reliable,' * (best.type in unreliable)} is {percent(best.mean)} in {best.group} "
-        f"and {percent(best.mean_reference)} in {best.reference}{f' ({best.stratum})' * bool(design['within'])}."
+        f"{counted(n, 'type')} differ{'s' * (n == 1)} clearly{', above all' if n > 1 else ':'} "
+        f"{best['type']}{'' if best['reliable'] else ', which is not reliable'}, with {percent(best['mean'])} in "
+        f"{best['group']} and {percent(best['mean_reference'])} in {best['reference']}{where}."
     )
 
 
@@ -82,41 +109,63 @@ def inputs(findings: Findings) -> dict[str, str]:
     """Say what was read and matched, as far as the record of the call tells."""
     record, read = findings.record, findings.record.get("read", {})
     facts = {"Bulk": counted(len(findings.fractions), "sample")}
-    genes = f"{findings.n_genes:,} were used by the method."
+    genes = f"{findings.n_genes:,} were used by the method"
     if read:
         unit = "counts" if read["bulk_is_counts"] else "normalised values, such as TPM"
         facts["Bulk"] += f" and {read['bulk_genes']:,} genes, read as {unit}{' and TPM' * bool(read['bulk_has_tpm'])}"
     if "reference_kind" in read:
         facts["Reference"] = f"{len(read['n_cells'])} types and {read['reference_genes']:,} genes, from {_source(read)}"
         genes = f"{read['shared_genes']:,} are in both the bulk and the reference, and {genes}"
-    facts["Genes"] = genes.removesuffix(".")
+    if "malignant" in read:
+        facts["Malignant"] = in_words(read["malignant"])
+    facts["Genes"] = genes
     facts["Cell sizes"] = _sizes(record)
     defaults = {name: own.default for name, own in signature(getattr(tl, record["function"])).parameters.items()}
     given = {name: own for name, own in sorted(findings.arguments.items()) if repr(own) != repr(defaults.get(name))}
-    options = "".join(f", {name}={_brief(value)}" for name, value in given.items())
-    return facts | {"Call": f"bd.tl.{record['function']}(mdata{options})"}
+    options = ", ".join(f"{name}={_brief(value)}" for name, value in given.items()) or "the defaults"
+    return facts | {"Settings": f"bd.tl.{record['function']}, with {options}"}
 
 
 def methods_paragraph(findings: Findings) -> str:
     """Write what a paper's methods section needs."""
     record, read, paper = findings.record, findings.record.get("read", {}), _paper(findings.method)
+    samples = counted(len(findings.fractions) - len(findings.left_out), "bulk sample")
     text = (
-        f"We estimated the {findings.kind} for {len(findings.types)} types in "
-        f"{counted(len(findings.fractions), 'bulk sample')} with backdecon {record['version']}, using the method "
-        f"“{findings.method}”{f' ({paper})' * bool(paper)} on {findings.n_genes:,} genes. "
+        f"We estimated the {findings.kind} for {len(findings.known)} types in {samples} with backdecon "
+        f"{record['version']}, using the method “{findings.method}”{f' ({paper})' * bool(paper)} on "
+        f"{findings.n_genes:,} genes. "
     )
     if "reference_kind" in read:
         text += f"The reference was made from {_source(read)}. "
+    if "malignant" in read:
+        text += f"We declared {in_words(read['malignant'])} to be malignant. "
+    if findings.unknown:
+        text += "The share that no type explains was estimated beside the types. "
+    if sums := findings.undivided:
+        names = "; ".join(map(in_words, sums))
+        text += f"Types that too few genes separate ({names}) were measured together, and divided as in the reference. "
+    if n_left_out := len(findings.left_out):
+        text += f"We left out {counted(n_left_out, 'further sample')} that failed the checks of quality and fit. "
     if findings.comparison and findings.comparison.key == findings.key:
-        by = "genes held out from the fit" if record["function"] == "cross_validate" else "the single cells"
-        text += f"The method was chosen in a comparison, by how well its fractions explained {by}. "
-    if record["fraction"] == "cell" and record.get("size_source"):
+        text += _choice(record, findings.comparison.scores)
+    if record["function"] == "calibrate":
+        text += "The fractions were calibrated to known compositions. "
+    elif record["fraction"] == "cell" and record.get("size_source"):
         text += f"Fractions of RNA were converted to fractions of cells with cell sizes from {record['size_source']}. "
     if findings.groups:
         tests = in_words(dict.fromkeys(test_name(table) for table in findings.groups))
         text += f"Groups were compared by {tests}. P-values were adjusted by the method of Benjamini and Hochberg. "
     libraries = in_words(f"{name} {version(package)}" for name, package in LIBRARIES.items())
     return f"{text}This report was made with Python {platform.python_version()}, {libraries}."
+
+
+def _choice(record: Mapping[str, Any], scores: pd.DataFrame) -> str:
+    by = "genes held out from the fit" if record["function"] == "cross_validate" else "the single cells"
+    models = scores[scores["method"] != BASELINE].drop_duplicates("model")
+    text = f"We compared {in_words(models['model'])} by how well their fractions explained {by}"
+    if scores.attrs["can_rank"]:
+        return f"{text}, and chose {record.get('model', record['method'])}. "
+    return f"{text}, but these data could not rank them. "
 
 
 def citations(findings: Findings) -> list[str]:
@@ -172,17 +221,6 @@ def in_words(names: Iterable[object], most: int | None = None, last: str = "and"
 def percent(fraction: float, sign: str = "%") -> str:
     """Spell a fraction, with one more digit where it is small."""
     return "–" if fraction != fraction else f"{100 * fraction:.{2 if 5e-5 <= fraction < 0.00995 else 1}f}{sign}"
-
-
-def estimate(values: Sequence[float]) -> str:
-    """Spell a fraction, and after it any bounds."""
-    fraction, *bounds = (percent(value, "") for value in values)
-    return f"{fraction} ({bounds[0]}–{bounds[1]})" if bounds and fraction != "–" else fraction
-
-
-def number(value: float) -> str:
-    """Spell a score of any size."""
-    return "–" if np.isnan(value) else f"{value:,.{0 if abs(value) >= 100 else 3}f}"
 
 
 def p_value(p: float) -> str:

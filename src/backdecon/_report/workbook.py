@@ -25,9 +25,8 @@ def write_workbook(findings: Findings, path: Path) -> None:
         "Summary": pd.DataFrame(about, columns=["topic", "text"]),
         **{name: _with_names(table, "sample") for name, table in by_sample},
         "Cell types": _with_names(findings.types, "type"),
+        "Fit of samples": _with_names(findings.fit, "sample"),
     }
-    if findings.fit is not None:
-        sheets["Fit of samples"] = _with_names(findings.fit, "sample")
     if findings.comparison is not None:
         sheets["Comparison"] = findings.comparison.scores
     if findings.groups:

@@ -3,14 +3,19 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from backdecon._core.fractions import normalised
 from backdecon._core.messages import progress
 from backdecon._core.threads import thread_map
 from backdecon._core.types import Floats, Ints
+from backdecon._inputs.inputs import Inputs
 from backdecon._matrix.view import BulkView
-from backdecon._methods.robust.profiles import Profiles
+from backdecon._methods.robust.genes import informative_genes
+from backdecon._methods.robust.profiles import Molecules, Profiles
 from backdecon._methods.robust.regression import Samples, mismatch
 from backdecon._methods.robust.samples import read
+from backdecon._reference.reference import Reference
 
 UNEXPLAINED_SCORE = 3
 """A gene is unexplained beyond so many standard deviations."""
@@ -26,6 +31,16 @@ class Agreement(NamedTuple):
     genes: dict[str, Floats]
     surplus_genes: list[Ints]
     """For each sample, the unexplained genes that exceed the mixture most."""
+
+
+def residual_tables(inputs: Inputs, reference: Reference, rna_fractions: Floats) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the figures of each sample that is not flagged, and of each gene, the greatest surplus first."""
+    bulk, profiles = inputs.view(inputs.positions(reference)), Molecules.of(reference).profiles()
+    fractions = normalised(rna_fractions[bulk.samples, : len(reference.types)])
+    fit, genes = agreement(profiles, bulk, fractions, informative_genes(profiles).genes), reference.genes.to_numpy()
+    by_sample = pd.DataFrame(fit.samples, index=inputs.bulk.obs_names[bulk.samples])
+    by_sample["surplus_genes"] = [", ".join(genes[surplus]) for surplus in fit.surplus_genes]
+    return by_sample, pd.DataFrame(fit.genes, index=genes).sort_values("score", ascending=False)
 
 
 def agreement(profiles: Profiles, bulk: BulkView, fractions: Floats, markers: Ints) -> Agreement:

@@ -19,7 +19,7 @@ def write_report(
     key: str | None = None,
     *,
     groups: str | pd.DataFrame | Sequence[str | pd.DataFrame] | None = None,
-    sc_mod: str = "sc",
+    sc_mod: str | None = None,
     bulk_mod: str = "bulk",
 ) -> None:
     """Write a result as one web page that opens offline, or as an Excel workbook.
@@ -38,7 +38,7 @@ def write_report(
         The columns of the bulk's ``.obs`` whose groups are compared. To choose the control group, or to allow for
         covariates or pairs, pass the table from :func:`backdecon.tl.differences` in place of a column. By default the
         first ten columns that have two to six groups; ``[]`` compares none.
-    %(modalities)s
+    %(recorded_modalities)s
 
     Returns
     -------

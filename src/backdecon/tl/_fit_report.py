@@ -6,15 +6,12 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._core.fractions import normalised
 from backdecon._core.messages import logger
 from backdecon._inputs.reopen import reopen
-from backdecon._methods.robust.genes import informative_genes
-from backdecon._methods.robust.profiles import Molecules
 from backdecon._methods.run import measure_unknown
 from backdecon._store.reading import find_result
 from backdecon._store.results import UNKNOWN
-from backdecon._validation.residuals import agreement
+from backdecon._validation.residuals import residual_tables
 
 
 class FitReport(NamedTuple):
@@ -65,18 +62,11 @@ def fit_report(
     """
     stored = find_result(mdata, key, bulk_mod)
     inputs, reference = reopen(mdata, stored, sc_mod, bulk_mod)
-    bulk, names = inputs.view(inputs.positions(reference)), inputs.bulk.obs_names
-    profiles = Molecules.of(reference).profiles()
-    fractions = normalised(stored.rna_fractions()[bulk.samples, : len(reference.types)])
-    fit = agreement(profiles, bulk, fractions, informative_genes(profiles).genes)
-    by_sample = pd.DataFrame(fit.samples, index=names[bulk.samples])
+    by_sample, by_gene = residual_tables(inputs, reference, stored.rna_fractions())
     has_unknown = stored.types != stored.known_types
     unknown = stored.table()[UNKNOWN] if has_unknown else measure_unknown(inputs, reference).unknown
     by_sample.insert(2, "unexplained", unknown)
-    genes = reference.genes.to_numpy()
-    by_sample["surplus_genes"] = [", ".join(genes[surplus]) for surplus in fit.surplus_genes]
-    by_gene = pd.DataFrame(fit.genes, index=genes).sort_values("score", ascending=False)
-    report = FitReport(by_sample.reindex(names.copy()), by_gene)
+    report = FitReport(by_sample.reindex(inputs.bulk.obs_names.copy()), by_gene)
     report.samples.attrs["key"] = report.genes.attrs["key"] = stored.key
     logger.info(f"Fit of the result {stored.key!r}")
     return report
