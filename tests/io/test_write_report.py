@@ -176,7 +176,7 @@ def test_samples_that_failed_or_stand_out_are_named_and_no_others(tmp_path):
     assert list(fit["problem"].dropna().index) == [failed, noisy]
     np.testing.assert_allclose(fit["r"], bd.tl.fit_report(mdata).samples["r"])
 
-    bulk.X = np.log1p(bulk.X)
+    bulk.X[5] = bulk.X[6]
     text = written(mdata, tmp_path).text
     assert "The fit could not be checked. The values of the samples" in text
     assert bd.get.flagged(mdata).item() in text
