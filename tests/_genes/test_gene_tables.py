@@ -169,3 +169,38 @@ def test_the_symbols_of_a_geo_data_set(tmp_path):
     assert partners(SYMBOLS, bulk) == SYMBOLS
     with pytest.raises(ValueError, match="microarray probes"):
         partners(SYMBOLS, list(bulk.var_names))
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "MSTRG.{i}|{symbol}",
+        "gene-{symbol}|{symbol}",
+        "{symbol}__chr{i}",
+        "{symbol}_HUMAN",
+        "'{symbol}",
+        "{id}.{symbol}",
+        "{id}.2-{symbol}",
+    ],
+)
+def test_names_that_pipelines_have_added_to(template):
+    names = [template.format(i=i, symbol=SYMBOLS[i], id=IDS[i]) for i in range(N)]
+    assert partners(SYMBOLS, names[::-1]) == SYMBOLS[::-1]
+
+
+def test_ncbi_gene_info(saved):
+    references = [f"MIM:1|Ensembl:{gene}|AllianceGenome:HGNC:5" for gene in IDS]
+    table = {"#tax_id": 9606, "GeneID": ENTREZ, "Symbol": SYMBOLS, "Synonyms": "-", "dbXrefs": references}
+    assert partners(SYMBOLS, IDS, gene_table=saved(table)) == SYMBOLS
+
+
+def test_ensembl_gff3(tmp_path):
+    lines = [f"1\te\tgene\t1\t9\t.\t+\t.\tID=gene:{IDS[i]};Name={SYMBOLS[i]};gene_id={IDS[i]}\n" for i in range(N)]
+    (tmp_path / "genes.gff3").write_text("".join(lines))
+    assert partners(SYMBOLS, IDS, gene_table=tmp_path / "genes.gff3") == SYMBOLS
+
+
+@pytest.mark.parametrize("length", ["5.841", "5,841"])
+def test_lengths_with_thousands_are_not_guessed(saved, length):
+    with pytest.raises(ValueError, match="'Length' must hold plain numbers"):
+        bd.pp.tpm(data(IDS), saved({"gene_id": IDS, "Length": [length, "900"] * (N // 2)}))

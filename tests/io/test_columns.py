@@ -47,6 +47,8 @@ def assert_is(bulk, table=COUNTS):
         "gene_length,tx_len,percentage_gc",
         "Chr,Start,End,Strand,Length",
         "seqnames,start,end,width",
+        "Length.1,Length.2,Length_x,chr_name,Copies",
+        "logFC,CI.L,CI.R,AveExpr,t,P.Value,adj.P.Val,B,significant",
         "Gene start (bp),Gene end (bp),Transcript length (including UTRs and CDS)",
     ],
 )
@@ -59,7 +61,19 @@ def test_statistics_are_set_aside(read, names):
 
 @pytest.mark.parametrize(
     "names",
-    ["Start,End", "T,B", "N,T", "F,M", "SD_1,SD_2", "Reference,Test", "RAW_1,Total_RNA", "P1_norm,P1_tum", "Stat3,X"],
+    [
+        "Start,End",
+        "T,B",
+        "N,T",
+        "FDR_1,LFC_2",
+        "average_1,average_2",
+        "F,M",
+        "SD_1,SD_2",
+        "Reference,Test",
+        "RAW_1,Total_RNA",
+        "P1_norm,P1_tum",
+        "Stat3,X",
+    ],
 )
 @pytest.mark.parametrize("annotations", ["Length", "Chr,Start,End,Strand,Length"])
 def test_samples_may_have_the_names_of_annotations(read, names, annotations):
@@ -69,7 +83,14 @@ def test_samples_may_have_the_names_of_annotations(read, names, annotations):
 
 @pytest.mark.parametrize(
     ("name", "values"),
-    [("sd", 1), ("ctl_var", 1), ("Total", range(6)), ("CPM", 1), ("wald", SIGNED), ("shrunk", np.abs(SIGNED))],
+    [
+        ("sd", range(6)),
+        ("ctl_var", range(6)),
+        ("Total", range(6)),
+        ("CPM", 1),
+        ("wald", SIGNED),
+        ("shrunk", np.abs(SIGNED)),
+    ],
 )
 def test_a_column_in_doubt_is_named_and_samples_settles_it(read, name, values):
     table = COUNTS.assign(**{name: values})
@@ -91,12 +112,66 @@ def test_a_sum_of_the_samples_is_set_aside(read):
     assert_is(read(COUNTS.assign(Total=COUNTS.sum(axis=1))))
 
 
-@pytest.mark.parametrize("kind", ["length", "position", "p-value", "failed sample"])
+def cohort(seed=0, n_samples=4):
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(rng.lognormal(3, 2.5, (200, 1)) * rng.lognormal(0, 0.3, (200, n_samples)))
+    return pd.DataFrame(counts, [f"G{i}" for i in range(200)]).add_prefix("s")
+
+
+@pytest.mark.parametrize("n_samples", [4, 70])
+@pytest.mark.parametrize("summary", ["sum", "mean"])
+def test_a_sum_or_mean_of_any_name_is_found(read, summary, n_samples):
+    table = cohort(n_samples=n_samples)
+    with pytest.raises(ValueError, match="columns 'Gesamt' may hold"):
+        read(table.assign(Gesamt=table.agg(summary, axis=1).round()))
+
+
+def test_means_of_groups_beside_a_test_are_set_aside(read):
+    table = cohort()
+    means = {"ctl": table[["s0", "s1"]].mean(axis=1), "drug": table[["s2", "s3"]].mean(axis=1)}
+    assert_is(read(table.assign(**means, padj=0.5)), table)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_simulated_mixtures_are_no_means(read, seed):
+    shares = np.random.default_rng(seed).dirichlet([1, 1], 40)
+    table = (cohort(seed, 2) @ pd.DataFrame(shares.T, ["s0", "s1"]).add_prefix("m")).round()
+    assert_is(read(table), table)
+
+
+@pytest.mark.parametrize("name", ["Total reads", "sizeFactor", "group", "Gesamt"])
+def test_a_row_about_the_samples_is_no_gene(read, name):
+    table = cohort()
+    row = table.sum() if name in {"Total reads", "Gesamt"} else pd.Series([1, 1, 2, 2], table.columns)
+    given = pd.concat([table, row.to_frame(name).T])
+    for bulk in (read(given), read(given.T)):
+        assert_is(bulk, table)
+        assert list(bulk.obs[name]) == list(row)
+
+
+@pytest.mark.parametrize("corner", [None, "sample_id"])
+def test_a_far_wider_table_has_its_samples_in_rows(read, corner):
+    table = cohort().set_axis([str(7 * i + 1) for i in range(200)]) if corner else cohort()
+    assert_is(read(table.T.rename_axis(corner)), table)
+    assert_is(read(table.T.rename_axis("gene")), table.T)
+
+
+@pytest.mark.parametrize("template", ["Sigma.{}", "{}_pct", "{} spread"])
+def test_a_second_column_for_each_type_is_in_doubt(read, template):
+    first = cohort().set_axis(["T", "B", "NK", "Mono"], axis=1)
+    with pytest.raises(ValueError, match=f"'{template.format('T')}'.* may hold"):
+        read(first.join((first**2).rename(columns=template.format)), bd.io.read_signature)
+    subsets = first.set_axis(["T", "T reg", "B", "B reg"], axis=1)
+    assert list(read(subsets, bd.io.read_signature)) == list(subsets)
+
+
+@pytest.mark.parametrize("kind", ["length", "position", "p-value", "flag", "failed sample"])
 def test_a_column_of_any_name_is_judged_by_its_numbers(read, kind):
     rng = np.random.default_rng(0)
     means = rng.lognormal(1, 3, (400, 1))
     table = pd.DataFrame(rng.poisson(means, (400, 4)), [f"G{i}" for i in range(400)], list("abcd"))
     columns = {"length": rng.integers(300, 9000, 400), "position": np.arange(1, 401), "p-value": rng.random(400)}
+    columns["flag"] = rng.integers(2, size=400)
     table["e"] = columns.get(kind, rng.poisson(means[:, 0] / 1000 + 0.1))
     if kind in columns:
         with pytest.raises(ValueError, match="columns 'e' may hold"):
@@ -177,9 +252,12 @@ class TestLongTables:
             LONG.set_axis(["Var1", "Var2", "value"], axis=1).to_csv(),
             LONG.sort_values("gene", key=lambda genes: genes.map(GENES.index), kind="stable").to_csv(index=False),
             LONG.assign(TPM=LONG["count"] / 2, age=[41] * 6 + [35] * 6, Length=900).to_csv(index=False),
+            LONG.rename(columns={"count": "value"}).assign(sd=np.arange(12) / 7).to_csv(index=False),
+            LONG.rename(columns={"count": "raw_read_count"}).assign(normalized_read_count=0.5 + np.arange(12)).to_csv(),
+            LONG.to_csv(index=False, header=False),
             LONG.rename(columns={"sample": "library"}).assign(batch="one").to_csv(index=False),
         ],
-        ids=range(7),
+        ids=range(10),
     )
     def test_each_sample_gets_a_row(self, read, text):
         assert_is(read(text))
@@ -241,6 +319,12 @@ class TestTwoHeaderRows:
     def test_groups_in_merged_cells_and_replicates(self, read):
         bulk = read(",WT,,KO,\ngene,1,2,1,2\n" + pd.concat([COUNTS, COUNTS], axis=1).to_csv(header=False))
         assert list(bulk.obs_names) == ["WT_1", "WT_2", "KO_1", "KO_2"]
+
+    @pytest.mark.parametrize("header", ["gene,ctl,drug\nage,41,35\nsex,F,M\n", "age,41,35\ngene,ctl,drug\n"])
+    def test_a_row_of_ages_goes_to_obs(self, read, header):
+        bulk = read(header + COUNTS.to_csv(header=False))
+        assert_is(bulk)
+        assert list(bulk.obs["age"]) == [41, 35]
 
     @pytest.mark.parametrize("header", ["gene,ctl,drug\ngroup,None,ill\n", "group,None,ill\ngene,ctl,drug\n"])
     def test_a_row_of_groups_goes_to_obs(self, read, header):

@@ -1,3 +1,4 @@
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -93,7 +94,58 @@ def test_a_column_beyond_the_whole_is_named(tmp_path):
     pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv", types=list(FRACTIONS)), FRACTIONS)
 
 
-def test_an_age_is_no_fraction(tmp_path):
-    SCORES.assign(age=[41, 35]).to_csv(tmp_path / "results.csv")
-    with pytest.raises(ValueError, match="'age' may be no cell types"):
+def test_a_weight_is_no_fraction(tmp_path):
+    SCORES.assign(weight=[41, 35]).to_csv(tmp_path / "results.csv")
+    with pytest.raises(ValueError, match="'weight' may be no cell types"):
+        bd.io.read_proportions(tmp_path / "results.csv")
+
+
+WHOLE = pd.DataFrame(
+    np.random.default_rng(0).dirichlet([3] * 3, 4).round(4), list("wxyz"), ["B cells", "T cells", "Monocytes"]
+)
+STACKED = WHOLE.reset_index(names="sample").melt("sample", var_name="cell_type", value_name="fraction")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WHOLE.map("{:.2%}".format).to_csv(),
+        WHOLE.assign(age=[41, 35, 50, 61], gof=0.7, AIC=-500).iloc[:, [3, 0, 1, 2, 4, 5]].to_csv(),
+        pd.concat([WHOLE, WHOLE.agg(["mean", "std"])]).to_csv(),
+        WHOLE.T.assign(Mean=WHOLE.mean()).to_csv(),
+        WHOLE.reset_index(names="slide").assign(arm="a").iloc[:, [4, 0, 1, 2, 3]].to_csv(index=False),
+        STACKED.assign(sd=np.arange(12) / 100, count=(1000 * STACKED["fraction"]).round()).to_csv(index=False),
+    ],
+    ids=["percent signs", "traits and fit", "mean and spread", "column of means", "group first", "long with counts"],
+)
+def test_only_the_fractions_are_read(tmp_path, text):
+    (tmp_path / "results.csv").write_text(text)
+    pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv"), WHOLE)
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        WHOLE.set_axis(["Cor_neuron", "Residual_tumour", "B cells"], axis=1) / 2,
+        WHOLE.set_axis(["R2", "Residual", "B cells"], axis=1),
+        WHOLE.set_axis(["ctl_R1", "ctl_R2", "R1", "R2"]) / 2,
+        WHOLE.set_axis(["Control", "Treatment", "SD", "PD"]),
+        WHOLE.set_axis(pd.Index(["3", "1", "20", "4"], name="patient")),
+    ],
+    ids=range(5),
+)
+def test_types_and_samples_may_be_named_like_statistics(tmp_path, table):
+    table.to_csv(tmp_path / "results.csv")
+    pd.testing.assert_frame_equal(bd.io.read_proportions(tmp_path / "results.csv"), table.rename_axis(None))
+
+
+def test_a_column_before_the_whole_is_named(tmp_path):
+    WHOLE.assign(quality=[0.9, 0.3, 0.5, 0.7]).iloc[:, ::-1].to_csv(tmp_path / "results.csv")
+    with pytest.raises(ValueError, match="'quality' may be no cell types"):
+        bd.io.read_proportions(tmp_path / "results.csv")
+
+
+def test_scores_alone_are_no_fractions(tmp_path):
+    (tmp_path / "results.csv").write_text("NAME,a,b\nStromalScore,-281,3\nImmuneScore,171,4\n")
+    with pytest.raises(ValueError, match="no cell type: 'StromalScore'"):
         bd.io.read_proportions(tmp_path / "results.csv")

@@ -24,14 +24,28 @@ def joined(tmp_path):
     return joined
 
 
-@pytest.mark.parametrize("gap", ["", "NA", "'--", "--", "[Not Available]", "[Not Applicable]", "Not Reported"])
+@pytest.mark.parametrize(
+    "gap",
+    [
+        "",
+        "NA",
+        "'--",
+        "--",
+        "[Not Available]",
+        "[Not Applicable]",
+        "Not Reported",
+        "not collected",
+        "missing",
+        "#VALUE!",
+    ],
+)
 def test_marks_for_a_gap_are_missing(joined, gap):
     obs = joined(SHEET.assign(age=[61, gap, 48, 70], stage=["I", gap, "II", "I"], days=[gap, 420, gap, gap]))
     np.testing.assert_array_equal(obs[["age", "days"]].T, [[61, np.nan, 48, 70], [np.nan, 420, np.nan, np.nan]])
     assert list(obs["stage"].cat.categories) == ["I", "II"]
 
 
-@pytest.mark.parametrize("word", ["-", ".", "?", "unknown", "n.d."])
+@pytest.mark.parametrize("word", ["-", ".", "?", "unknown", "n.d.", "not applicable"])
 def test_a_word_is_a_gap_among_numbers_and_a_group_among_words(joined, word):
     obs = joined(SHEET.assign(age=[61, word, 48, 70], status=["+", word, "None", "+"]))
     np.testing.assert_array_equal(obs["age"], [61, np.nan, 48, 70])
@@ -46,7 +60,7 @@ def test_comments_above_the_header(joined, above):
     assert list(joined(above + SHEET.to_csv(sep="\t", index=False))["OS_MONTHS"]) == MONTHS
 
 
-@pytest.mark.parametrize("template", ["{}-01", "{}-01A-11R-A00Z-07", "{}_S1_L001", "{}T"])
+@pytest.mark.parametrize("template", ["{}-01", "{}-01A-11R-A00Z-07", "{}_S1_L001", "{}T", "GSM1234_{}"])
 def test_samples_are_joined_to_their_patients(joined, template):
     samples = [template.format(patient) for patient in PATIENTS] + [f"{PATIENTS[0]}-11"]
     for spelled in (samples, [sample.replace("-", ".") for sample in samples]):
@@ -84,3 +98,30 @@ def test_repeated_rows_give_the_columns_that_agree(joined):
 def test_a_stray_quote_swallows_no_patient(joined):
     text = SHEET.assign(note=["Qtall", "b", "Qshort", "d"]).to_csv(sep="\t", index=False).replace("Q", '"')
     assert list(joined(text)["OS_MONTHS"]) == MONTHS
+
+
+def test_a_sheet_with_a_column_for_each_patient(joined):
+    assert list(joined(SHEET.set_index("PATIENT_ID").T.to_csv(sep="\t"))["OS_MONTHS"]) == MONTHS
+
+
+def test_the_samples_own_column_wins_over_their_partners(joined):
+    sheet = SHEET.assign(PATIENT_ID=PATIENTS[::-1], sample=PATIENTS)
+    assert list(joined(sheet)["OS_MONTHS"]) == MONTHS
+
+
+def test_names_whose_zeros_a_spreadsheet_dropped(joined):
+    assert list(joined(SHEET.assign(PATIENT_ID=[1, 2, 10, 20]), ["001", "002", "010", "020"])["OS_MONTHS"]) == MONTHS
+
+
+def test_a_sheet_without_a_header_is_refused(joined):
+    with pytest.raises(ValueError, match="Add a first line"):
+        joined(SHEET.to_csv(index=False, header=False))
+
+
+@pytest.mark.parametrize("days", [["1,200.5", "300"], ["1.200,5", "300"], ["1\xa0200,5", "300,0"]])
+def test_thousands_are_read_where_the_column_shows_its_marks(joined, days):
+    assert list(joined(SHEET[["PATIENT_ID"]].assign(days=days * 2))["days"]) == [1200.5, 300] * 2
+
+
+def test_a_no_break_space_makes_no_new_group(joined):
+    assert list(joined(SHEET.assign(arm=["high dose", "high\xa0dose"] * 2))["arm"]) == ["high dose"] * 4

@@ -4,6 +4,7 @@ import bz2
 import datetime as dt
 import gzip
 import lzma
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -140,3 +141,21 @@ def test_stray_quotes_swallow_no_rows(tmp_path, separator, rows):
     lines = [("gene", "note", *table), *zip(table.index, notes, table["ctl"], table["drug"], strict=True)]
     (tmp_path / "a.txt").write_text("".join(separator.join(map(str, line)) + "\n" for line in lines))
     assert_reads(tmp_path / "a.txt", table)
+
+
+@pytest.mark.parametrize(("name", "mode"), [("GSE1_RAW.tar", "w"), ("counts.tar.gz", "w:gz")])
+def test_a_tar_is_a_folder(tmp_path, name, mode):
+    with tarfile.open(tmp_path / name, mode) as tar:
+        for sample in COUNTS:
+            COUNTS[sample].to_csv(tmp_path / "one.gz", header=False)
+            tar.add(tmp_path / "one.gz", f"./{sample}.txt.gz")
+    assert_reads(tmp_path / name)
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:100])
+    with pytest.raises(ValueError, match=f"{name}.*damaged"):
+        bd.io.read_bulk(tmp_path / name)
+
+
+def test_a_failed_download_is_called_a_web_page(tmp_path):
+    (tmp_path / "a.tsv.gz").write_text("<!DOCTYPE html>\n<title>404</title>\n")
+    with pytest.raises(ValueError, match=r"a\.tsv\.gz.*web page"):
+        bd.io.read_bulk(tmp_path / "a.tsv.gz")

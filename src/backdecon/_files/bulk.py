@@ -14,13 +14,13 @@ from backdecon._core.messages import listed, logger, progress, warn
 from backdecon._tables.labels import as_text
 
 from .columns import keep_samples
-from .layouts import GAPS_AMONG_NUMBERS, has_genes_in_columns
+from .layouts import has_genes_in_columns
 from .long import widened
 from .samples import join, n_described, names_from_files
-from .sheets import read_sheets, typed
+from .sheets import read_sheets
 from .sources import File, FilePath, files_in, is_archive, parsing, reading
 from .table import Table, read_table, warn_of_gaps
-from .text import Decimal, to_numbers
+from .text import Decimal, to_quantities
 
 _LENGTHS = ("length", "effective_length")
 AXES = ("rows", "columns")
@@ -95,9 +95,9 @@ def _by_sample(table: Table, name: str, axis: str | None, *, is_settled: bool, d
     """Give each sample of one file a column and a name."""
     table = widened(table)
     columns = list(table.columns.index)
-    if axis == "rows" or (not is_settled and has_genes_in_columns(table.rows.index, table.columns.index)):
+    if axis == "rows" or (not is_settled and has_genes_in_columns(table.rows.index, table.columns.index, table.key)):
         logger.info("The table's columns are genes (%s), so it was transposed.", listed(columns, 3))
-        return table.transposed()
+        return table.transposed().without_summaries()
     if not table.named:
         columns = [name] if len(columns) == 1 else [f"{name}_{column}" for column in columns]
     elif not table.chosen and all(column.lower().endswith((".bam", ".sam", ".cram")) for column in columns):
@@ -106,15 +106,8 @@ def _by_sample(table: Table, name: str, axis: str | None, *, is_settled: bool, d
         advice = "Name the samples with `samples=[...]`, or keep all with `samples='columns'`."
         table = keep_samples(table, name=name, advice=None if is_settled else advice)
         columns = list(table.columns.index)
-    lengths = table.rows[[column for column in _LENGTHS if column in table.rows]]
-    numbers = (
-        to_numbers(
-            lengths.mask(lengths.astype(str).apply(lambda text: text.str.fullmatch(GAPS_AMONG_NUMBERS))), decimal
-        )
-        if lengths.size
-        else lengths
-    )
-    rows = table.rows.assign(**dict(zip(lengths, np.asarray(numbers).T, strict=True)))
+    lengths = {name: to_quantities(table.rows[name], decimal) for name in _LENGTHS if name in table.rows}
+    rows = table.rows.assign(**lengths)
     return replace(table, rows=rows, columns=table.columns.set_axis(columns))
 
 
@@ -125,10 +118,7 @@ def _to_anndata(tables: list[Table], names: list[str], files: Sequence[File]) ->
         tables = [replace(t, columns=t.columns.set_axis([name])) for t, name in zip(tables, names, strict=True)]
     table = tables[0] if len(tables) == 1 else _merge(tables, files)
     warn_of_gaps(table.values, table.columns.index, table.rows.index)
-    bulk = ad.AnnData(table.values, layers=table.layers)
-    # Set afterwards: the constructor would advise making repeated genes unique, when they should be summed.
-    bulk.obs, bulk.var = typed(table.columns), table.rows
-    return bulk
+    return table.to_anndata()
 
 
 def _describes_rows(sheets: list[pd.DataFrame], bulk: ad.AnnData) -> bool:

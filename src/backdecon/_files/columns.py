@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
 
@@ -20,6 +21,10 @@ _WORDS = {
 }
 _MOST_JUDGED = 1000
 """How many rows show what a column holds."""
+_N_STRONG = 50
+"""How many genes show that a column is a sum of others."""
+_MOST_GROUPED = 64
+"""In a wider table, only sums and means of all other columns are looked for."""
 
 
 def sample_and_unit(column: str) -> tuple[str, str]:
@@ -42,7 +47,8 @@ def keep_samples(table: Table, *, name: str, advice: str | None, is_bulk: bool =
     is_wide = len(names) > max(20, len(table.rows))
     if table.chosen or len(set(names)) < len(names):
         return table
-    found, doubts = _by_kind(table)
+    judged = np.nan_to_num(table.values[:, :: 1 + len(table.rows) // _MOST_JUDGED], posinf=0, neginf=0)
+    found, doubts = _by_kind(table, judged)
     units = {unit: found[unit] for unit in ("counts", PLAIN, *UNITS) if found[unit]} or {PLAIN: found["mean"]}
     if sum("" in samples for samples in units.values()) > 1:
         units = {unit: {"": samples[""]} for unit, samples in units.items() if "" in samples}
@@ -56,8 +62,8 @@ def keep_samples(table: Table, *, name: str, advice: str | None, is_bulk: bool =
     kept = list(main.values())
     aside = sorted(set(range(len(names))) - {at for samples in units.values() for at in samples.values()})
     if advice and not is_wide:
-        values = table.values[kept, :: 1 + len(table.rows) // _MOST_JUDGED]
-        if doubts := sorted({*doubts, *np.compress(_unlike_the_rest(values, is_bulk), kept)}):
+        doubts += [] if is_bulk else [kept[at] for at in _twins([names[at] for at in kept])]
+        if doubts := sorted({*doubts, *np.compress(_unlike_the_rest(judged[kept], is_bulk), kept)}):
             raise ValueError(
                 f"the columns {listed([names[at] for at in doubts], 12)} may hold statistics, lengths or another "
                 f"unit, unlike {listed([names[at] for at in kept if at not in doubts])}. {advice}"
@@ -82,29 +88,63 @@ def keep_samples(table: Table, *, name: str, advice: str | None, is_bulk: bool =
     )
 
 
-def _by_kind(table: Table) -> tuple[defaultdict[str, dict[str, int]], list[int]]:
-    """Return each sample's column in each unit or summary, and the columns whose names leave that in doubt."""
+def _by_kind(table: Table, values: Floats) -> tuple[defaultdict[str, dict[str, int]], list[int]]:
+    """Return each sample's column in each unit or summary, and the columns that may be either."""
     names = list(table.columns.index)
     parts = [sample_and_unit(name) for name in names]
+    # `average_2` is a replicate.
+    parts = [(sample, "statistic" if kind == "mean" and sample.isdigit() else kind) for sample, kind in parts]
     measured = {sample for sample, kind in parts if sample and (kind in UNITS or kind == "mean")}
     has_statistics = any(kind == "mean" for _, kind in parts) or any(
         is_a(name, ANNOTATION_COLUMNS["statistic"]) for name in table.rows
     )
     found: defaultdict[str, dict[str, int]] = defaultdict(dict)
     doubts = _possible_coordinates(table)
+    is_derived, is_sure = _are_derived(values)
     for at, (name, (sample, kind)) in enumerate(zip(names, parts, strict=True)):
-        if kind in SUMMARIES and kind != "mean":
-            # `SD_2` is a replicate, and `liver_sd` beside `liver_mean` a summary.
-            evidence = has_statistics + (not re.search(r"\d", name)) + 2 * (sample in measured)
-            doubts += [at] * (evidence == 1)
-            sample, kind = (name, kind if evidence > 1 else PLAIN)
-        elif folded(name) == "total":
-            total = table.values[at]
-            if np.ptp(total) == 0 or np.allclose(np.nansum(table.values, axis=0), 2 * total, rtol=1e-3, atol=0.1):
-                continue
-            doubts.append(at)
+        if kind != "mean":
+            # One sign of a summary leaves a doubt, and two settle it: `SD_2` has none, `liver_sd` one.
+            signs = int(is_derived[at] and (is_sure or kind in SUMMARIES))
+            if kind in SUMMARIES:
+                is_constant = len(table.rows) > 3 and bool(np.ptp(values[at]) == 0)
+                signs += has_statistics + is_constant + (not re.search(r"\d", name)) + 2 * (sample in measured)
+                sample, kind = name, PLAIN if signs < 2 else kind
+            elif signs and has_statistics:
+                signs, sample, kind = 2, name, "statistic"
+            doubts += [at] * (signs == 1)
         found[kind][name if sample in found[kind] else sample] = at
     return found, doubts
+
+
+def _are_derived(values: Floats) -> tuple[Bools, bool]:
+    """Mark the columns that are the sum or the mean of some adjacent ones, and say whether that cannot be chance."""
+    n = len(values)
+    strong = values[:, np.argsort(values.sum(axis=0))[-_N_STRONG:]]
+    rounding = np.minimum(0.51, 0.01 * abs(strong)) + 1e-5 * abs(strong)
+    edges = range(n + 1) if n <= _MOST_GROUPED else (0, 1, n - 1, n)
+    starts, ends = np.array([run for run in combinations(edges, 2) if run[1] - run[0] > 1], int).reshape(-1, 2).T
+    running = np.vstack([0 * strong[:1], strong.cumsum(axis=0)])
+    sums = running[ends] - running[starts]
+    is_derived = np.zeros(n, bool)
+    for made in (sums, sums / (ends - starts)[:, None]):
+        run, at = np.nonzero(abs(made[:, -1:] - strong[:, -1]) < rounding[:, -1])
+        fits = (abs(made[run] - strong[at]) <= rounding[at]).all(axis=1)
+        is_derived[at[fits & ((at < starts[run]) | (at >= ends[run]))]] = True
+    # Among mixtures that were simulated without noise, some are bound to be the mean of others.
+    others = strong[~is_derived][:10]
+    return is_derived, len(others) > 1 and strong.shape[1] == _N_STRONG and np.linalg.matrix_rank(others, 5) == len(
+        others
+    )
+
+
+def _twins(names: list[str]) -> list[int]:
+    """Find a second set of columns whose names add one word to the first's, as `T_sigma` and `B_sigma` do."""
+    short, *others = sorted(names, key=len)
+    for name in (name for name in others if short in name):
+        twins = [twin for other in names if (twin := name.replace(short, other, 1)) in names]
+        if len(twins) > 2 and len(names) % len(twins) == 0:
+            return [names.index(twin) for twin in twins]
+    return []
 
 
 def _possible_coordinates(table: Table) -> list[int]:
@@ -120,9 +160,10 @@ def _possible_coordinates(table: Table) -> list[int]:
 
 def _unlike_the_rest(values: Floats, is_bulk: bool) -> Bools:
     """Mark the columns whose numbers are of another nature than the others', whatever they are called."""
-    values = np.nan_to_num(values, posinf=0, neginf=0)
     n_negative, n_nonzero, n_broken = ((mask).sum(axis=1) for mask in (values < 0, values != 0, values % 1 != 0))
     odd = (n_negative >= max(2, 0.1 * values.shape[1])) & (np.mean(n_negative == 0) >= 0.5)
+    largest = values.max(axis=1)
+    odd |= (largest <= 1) & (n_nonzero >= 10) & (np.median(largest) > 20)  # flags and probabilities
     whole, broken = (n_broken == 0) & (2 * n_nonzero > values.shape[1]), n_broken >= np.maximum(5, 0.8 * n_nonzero)
     if n_nonzero[whole].sum() >= 10 and broken.any():
         odd |= broken if broken.sum() <= (n_broken == 0).sum() else whole

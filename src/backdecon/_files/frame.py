@@ -8,7 +8,7 @@ from backdecon._core.messages import listed, logger
 from backdecon._tables.labels import as_text
 
 from .columns import keep_samples
-from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SUMMARY_ROWS, describing_genes, role
+from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, describing_genes, role
 from .long import widened
 from .sheets import typed
 from .table import Table
@@ -33,15 +33,10 @@ def to_anndata(frame: pd.DataFrame, *, genes_in_rows: bool) -> AnnData:
         table = keep_samples(widened(table), name="sample", advice=advice) if genes_in_rows else table.transposed()
     except ValueError as error:
         raise ValueError(f"Cannot use the bulk's table: {error}") from None
-    obs, var = table.columns, table.rows
-    is_summary = var.index.str.fullmatch(SUMMARY_ROWS)
-    if aside := [*var.columns, *obs.columns, *var.index[is_summary]]:
+    table = table.without_summaries()
+    if aside := [*table.rows.columns, *table.columns.columns]:
         logger.info(f"Set aside as neither genes nor samples: {listed(aside)}")
-    genes = ~is_summary if is_summary.any() else slice(None)
-    bulk = AnnData(table.values[:, genes], layers={unit: layer[:, genes] for unit, layer in table.layers.items()})
-    # Set afterwards: the constructor would advise making repeated names unique.
-    bulk.obs, bulk.var = obs, var[~is_summary]
-    return bulk
+    return table.to_anndata()
 
 
 def _split(frame: pd.DataFrame, *, genes_in_rows: bool) -> tuple[pd.DataFrame, pd.DataFrame]:

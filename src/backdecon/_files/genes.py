@@ -15,6 +15,7 @@ from backdecon._genes.names import FORMER, LENGTH, as_names, is_diverse
 from .layouts import ANNOTATION_COLUMNS, GAPS, GENE_COLUMNS, is_a
 from .sheets import read_sheets
 from .sources import FilePath, open_text, reading
+from .text import to_quantities
 
 GeneTable: TypeAlias = pd.DataFrame | pd.Series | Mapping[Any, Any] | FilePath
 
@@ -27,14 +28,14 @@ _NAME_COLUMN = (
 _OTHER_COLUMN = r"(\w+_)?(date|group|type|description|confidence|status|source|name_of|(alias|prev\w*)_names?)(_\w+)?"
 _MOST_COLUMNS = 4
 """A wider table is a database's, of which only the usual kinds of name are kept."""
-_ATTRIBUTES = {"gene_id": "gene_id[ =]", "symbol": "gene(?:_name|_symbol)?[ =]", "entrez": 'db_xref "GeneID:'}
+_ATTRIBUTES = {"gene_id": "gene_id[ =]", "symbol": "(?:gene(?:_name|_symbol)?[ =]|Name=)", "entrez": 'db_xref "GeneID:'}
 
 
 def read_gene_table(given: GeneTable) -> pd.DataFrame:
     """Return a column of text for each kind of name, in a form that can be saved, and any lengths."""
     if isinstance(given, str | PathLike) and {".gtf", ".gff", ".gff3"} & set(Path(str(given).lower()).suffixes):
         return _read_gtf(Path(given).expanduser())
-    sheets = read_sheets(pd.Series(given).to_frame() if isinstance(given, Mapping | pd.Series) else given)
+    sheets = read_sheets(pd.Series(given) if isinstance(given, Mapping) else given)
     table = max(sheets, key=len)
     if table.shape[1] < 2 or table.empty:
         raise ValueError(f"`gene_table` needs two kinds of name for each gene. Its columns: {listed(table.columns)}.")
@@ -44,6 +45,8 @@ def read_gene_table(given: GeneTable) -> pd.DataFrame:
     table = table.rename(columns=lambda name: str(name).replace("/", "_"))
     for name in (name for name in table if is_a(name, "status")):
         table = table[~table[name].astype(str).str.contains("withdrawn", case=False)]
+    for name in [name for name in table if is_a(name, "db_?xrefs?")]:  # NCBI's list of other databases' ids
+        table = table.assign(ensembl=table[name].astype(str).str.extract(r"Ensembl:(\w+)")[0])
 
     former = [name for pattern in _FORMER_COLUMNS for name in table if is_a(name, pattern)]
     lengths = [name for name in table if is_a(name, ANNOTATION_COLUMNS["length"])]
@@ -52,7 +55,12 @@ def read_gene_table(given: GeneTable) -> pd.DataFrame:
     if former and names:
         result[FORMER] = _former_symbols([_names(table[name]) for name in former], list(names.values()))
     if lengths:
-        result[LENGTH] = pd.to_numeric(table[lengths[0]].astype(object), errors="coerce").to_numpy(float)
+        try:
+            result[LENGTH] = to_quantities(table[lengths[0]])
+        except ValueError as error:
+            raise ValueError(
+                f"The gene table's column {lengths[0]!r} must hold plain numbers, without thousands separators."
+            ) from error
     if not names or result.shape[1] < 2:
         raise ValueError(f"`gene_table` needs two kinds of name for each gene. Its columns: {listed(table.columns)}.")
     return result.drop_duplicates(ignore_index=True)
@@ -107,7 +115,11 @@ def _read_gtf(path: Path) -> pd.DataFrame:
             fields = line.split("\t", 8)
             if len(fields) < 9 and line.strip() and line[0] != "#" and names:
                 raise ValueError(f"it is damaged or cut short at the line {line[:80]!r}.")
-            if len(fields) < 9 or fields[2] not in {"gene", "exon"} or not (found := find_id(fields[8])):
+            if (
+                len(fields) < 9
+                or fields[2] not in {"gene", "ncRNA_gene", "transcript", "exon"}
+                or not (found := find_id(fields[8]))
+            ):
                 continue
             if found[1] not in names:
                 names[found[1]] = [name[1] if (name := pattern.search(fields[8])) else "" for pattern in patterns]

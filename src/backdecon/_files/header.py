@@ -10,9 +10,11 @@ from backdecon._core.messages import listed
 
 from .layouts import (
     ANNOTATION_COLUMNS,
+    DONOR_COLUMN,
     GAPS,
     GENE_COLUMNS,
     SAMPLE_COLUMN,
+    SAMPLE_TRAITS,
     STAR_COLUMNS,
     SUBJECT_COLUMN,
     SUMMARY_ROWS,
@@ -24,7 +26,7 @@ from .layouts import (
 
 # Wider than what is accepted: a column of `1 234,5` must end in an error, and not pass for an annotation.
 _NUMBER = re.compile(r"[-+−]?([\d.,][\d.,'\s]*([eE][-+]?\d+)?\s*%?|[iI]nf(inity)?)")
-_ROW_NAMES = {**GENE_COLUMNS, "sample": SAMPLE_COLUMN, "type": TYPE_COLUMN}
+_ROW_NAMES = {**GENE_COLUMNS, "sample": SAMPLE_COLUMN, "type": TYPE_COLUMN, "donor": DONOR_COLUMN}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,7 +100,7 @@ def find_header(
         )
     if not values:
         raise ValueError(f"none of its columns holds expression values: {listed(names)}.")
-    key = _find_key(labels, names, first)
+    key = _find_key(labels, names, first, data)
     annotations = [i for i in labels if i != key]
     return Header(
         n_rows=at + 1,
@@ -143,11 +145,14 @@ def _find_names(
     def corner(row: list[str]) -> str:
         return row[first] if first < len(row) else ""
 
+    def is_trait(row: list[str]) -> bool:
+        return is_a(corner(row), SAMPLE_TRAITS)
+
     def is_data(row: list[str]) -> bool:
         fields = above_numbers(row)
         if not corner(row) or role(corner(row), _ROW_NAMES) or 2 * len(fields) <= len(numeric):
             return False
-        return all(_is_number(field) or field in GAPS for field in fields)
+        return not is_trait(row) and all(_is_number(field) or field in GAPS for field in fields)
 
     top = list(takewhile(lambda row: not is_data(row), rows))
     # Numbers can name samples too: such a header of R's gives itself away only by its length.
@@ -158,7 +163,7 @@ def _find_names(
         row = aligned(top[at])
         fields = above_numbers(row)
         has_words = not all(map(_is_number, fields))
-        is_named = [role(field, _ROW_NAMES) not in {None, "sample"} for field in (corner(row), row[-1])]
+        is_named = [role(field, _ROW_NAMES) not in {None, "sample", "donor"} for field in (corner(row), row[-1])]
         is_comment = top[at][0].startswith(("# ", "##"))
         return not is_comment, *is_named, has_words, len(set(fields)), row is top[at]
 
@@ -178,7 +183,7 @@ def _find_names(
         at
         for at in full
         if at not in used and corner(top[at]) and top[at] is aligned(top[at])
-        if at < best or (len(numeric) > 1 and not any(map(_is_number, above_numbers(top[at]))))
+        if at < best or is_trait(top[at]) or (len(numeric) > 1 and not any(map(_is_number, above_numbers(top[at]))))
     ]
     return max(used + described), names, [top[at] for at in described]
 
@@ -218,19 +223,20 @@ def _name_bare_columns(names: list[str], labels: list[int], values: list[int], d
     return [given.get(i, "") for i in range(len(names))]
 
 
-def _find_key(labels: list[int], names: list[str], first: int) -> int:
+def _find_key(labels: list[int], names: list[str], first: int, data: list[list[str]]) -> int:
     order = list(_ROW_NAMES)
 
     def rank(column: int) -> int:
         if column == first and not names[column]:
             return -1
-        kind = role(names[column], _ROW_NAMES)
-        return order.index(kind) if kind else len(order)
+        if kind := role(names[column], _ROW_NAMES):
+            return order.index(kind)
+        return len(order) + (2 * len({row[column] for row in data if column < len(row)}) <= len(data))
 
     candidates = [i for i in labels if len(labels) == 1 or not role(names[i], ANNOTATION_COLUMNS)]
     if not candidates:
         raise ValueError(
             f"no column names the rows; the columns are {listed(names)}. "
-            "If the first one holds numeric gene ids, call it 'gene'."
+            "If the first one holds numbers that are names, call it 'gene' or 'sample'."
         )
     return min(candidates, key=rank)

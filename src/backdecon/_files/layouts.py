@@ -10,10 +10,15 @@ import pandas as pd
 
 from backdecon._tables.labels import MISSING
 
-GAPS = MISSING | {"NA", "N/A", "n/a", "na", "NaN", "null", "NULL", "#N/A", "--", "not reported", "Not Reported"}
+_NOT_THERE = ("not available", "not collected", "not provided", "not reported", "[not available]", "missing", "n.a.")
+GAPS = (
+    MISSING
+    | {spell(words) for words in _NOT_THERE for spell in (str.lower, str.capitalize, str.title, str.upper)}
+    | {"NA", "N/A", "n/a", "na", "NaN", "NaT", "null", "NULL", "#N/A", "#NV", "#VALUE!", "#REF!", "--", "‘--"}
+)
 """What files hold where a value is missing."""
 
-GAPS_AMONG_NUMBERS = r"(?i:[-–—.?]|n\.?[ad]\.?|unknown|missing|not (available|applicable)|#[A-Z/0]+[!?])"
+GAPS_AMONG_NUMBERS = r"(?i:[-–—.?]|n\.?[ad]\.?|nan|unknown|not \w+|\[\D+\]|#[A-Z/0]+[!?])"
 """What is a gap in a column of numbers that describes samples or genes, but may be a label in any other."""
 
 GENE_COLUMNS = {
@@ -28,16 +33,16 @@ GENE_COLUMNS = {
 
 ANNOTATION_COLUMNS = {
     "length": r"((gene|exon|exonic|transcript|tx|cds|coding|union|merged|feature|mean|median|avg|max)_?)*"
-    r"(length|len)(_?(bp|kb)|_including_utrs_and_cds)?|width|gene_?size|basepairs",
+    r"(length(_\d+|_[xy])?|(?<!^)len)(_?(bp|kb)|_including_utrs_and_cds)?|width|gene_?size|basepairs",
     "effective_length": r"eff(ective)?_?len(gth)?",
-    "other": r"(gene_?)?(chr|chrom|chromosome(_scaffold)?(_name)?|seqnames?|strand|locus|(bio)?type|description)"
-    r"|(gene|tx|transcript|chrom)_?(start|end)(_bp)?|(start|end)_(position|bp)|transcript_ids?(_s)?|coverage|cluster"
-    r"|(n_?|num_?)?exons|tax_?id"
+    "other": r"(gene_?)?((chr|chrom|chromosome)(_scaffold)?(_name)?|seqnames?|strand|locus|(bio)?type|description)"
+    r"|(gene|tx|transcript|chrom)_?(start|end)(_bp)?|(start|end)_(position|bp)|transcript_ids?(_s)?|coverage"
+    r"|(n_?|num_?)?exons|tax_?id|copies|significant"
     r"|(\w+_)?(gc_?content|(pct|percent(age)?)_gc)|(grand_?|row_?)(total|sum|mean|var|sd)s?|sum|total_(counts?|reads)",
-    "statistic": r"(\w+_)?(base_?mean\w*|ave_?expr|log_?cpm|log2?_?(fc|ratio)\w*|(log2?_?)?fold_?change\w*|lfc(_?se)?"
-    r"|[pq]_?val(ue)?s?|p_?adj(ust(ed)?)?|adj_?p(_?val)?|fdr|(test|t|f|wald)_?stat|statistic|z_?score|pct_[12]"
-    r"|variances?|std?_?(dev|err(or)?)|standard_(deviation|error)|dispersions?|(conf|ci)_(lo|low|lower|hi|high|upper))"
-    r"(_\w+)?",
+    "statistic": r"(?!(fdr|lfc)_\d+$)(\w+_)?(base_?mean\w*|ave_?expr|log_?cpm|log2?_?(fc|ratio)\w*|lfc(_?se)?|fdr"
+    r"|(log2?_?)?fold_?change\w*|[pqs]_?val(ue)?s?|p_?adj(ust(ed)?)?|adj_?p(_?val)?|(test|t|f|wald)_?stat|statistic"
+    r"|z_?score|pct_([12]|exp\w*)|variances?|std?_?(dev|err(or)?)|standard_(deviation|error)|dispersions?"
+    r"|(conf|ci)_(l|lo|low|lower|r|hi|high|upper))(_\w+)?",
 }
 """Columns that describe genes and are never samples, though they may hold numbers."""
 
@@ -52,11 +57,11 @@ ANNOTATION_RUNS = (
 """Neighbouring columns that describe genes. On their own, `Start`, `T` or `B` can name samples."""
 
 UNITS = {
-    "counts": r"unstranded|expected_counts?|numreads|est_counts|(raw[._ ]?|read[._ ]?)?counts?",
+    "counts": r"unstranded|expected_counts?|est_counts|(num|total.gene.)?reads|(raw[._ ]?)?(read[._ ]?)?counts?",
     "tpm": r"tpm(_unstranded)?|abundance",
     "fpkm": r"[fr]pkm(_unstranded)?",
     "cpm": r"cpm",
-    "normalized": r"normali[sz]ed([._ ]?counts?)?|norm[._ ]?counts?|tmm",
+    "normalized": r"normali[sz]ed(([._ ]read)?[._ ]?counts?)?|norm[._ ]?counts?|tmm",
     "log": r"vst|rlog|log2",
     "scaled_estimate": r"scaled_estimate",
     "fpkm_uq": r"fpkm_uq(_unstranded)?",
@@ -68,31 +73,45 @@ UNITS = {
 SUMMARIES = {
     "mean": r"means?|avg|average",
     "length": r"(eff(ective)?[._ ]?)?lengths?",
-    "statistic": r"sd|sem?|std|var|median|stat|score|rank|fc|id|disp|^(min|max|cv|gc|p)$",
+    "statistic": r"sd|sem?|std|var|median|stat|score|rank|l?fc|fdr|id|disp"
+    r"|^(min(imum)?|max(imum)?|mad|iqr|cv|gc|p|len|cluster|total)$",
 }
-"""Words that mark a summary of samples, as in `liver_sd`. All but the first also occur in samples' names."""
+"""Words that mark a summary of samples, as in `liver_sd`. They also occur in samples' names."""
 
 STAR_COLUMNS = ("unstranded", "stranded_first", "stranded_second")
 """STAR writes no header."""
 
+SAMPLE_TRAITS = (
+    r"(sample_)?(group|condition|class|batch|rep(licate)?|time(_?point)?|age|sex|gender|rin|bmi)"
+    r"|(size|norm)_?factors?|(total|n)_?(counts?|reads|cells)"
+)
+"""What a table may say of its samples in numbers, beside their genes or cell types."""
+
 SUMMARY_ROWS = (
     r"(?i:(__|X__)?(no_feature|ambiguous|too_low_aQual|not_aligned|alignment_not_unique)"
-    r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?:?|sum|mean|average|lib(rary)?.?size)"
+    r"|N_(unmapped|multimapping|noFeature|ambiguous)|(grand )?totals?:?|sum|mean|average|lib(rary)?.?size|"
+    + SAMPLE_TRAITS.replace("_", "[._ ]")
+    + ")"
 )
-"""Rows that count reads and are not genes: HTSeq's, STAR's and a spreadsheet's."""
+"""Rows that are not genes: HTSeq's, STAR's and a spreadsheet's."""
 
 FIT_COLUMNS = (
-    r"(\w+_)?(p_?value|(pearson_?|spearman_?)?corr?(elation)?|rmse|r_?2|r_?squared?|residuals?|absolute_score\w*"
-    r"|(immune|stromal?|microenvironment|estimate|cytotoxicity|infiltration)_?score)(_\w+)?|(grand_)?total|sum"
+    r"(\w+_)?((pearson|spearman)_?(r|rho|corr?)?|correlation|rmse|r_?squared?|gof|absolute_score\w*"
+    r"|(immune|stromal?|microenvironment|estimate|cytotoxicity|infiltration)_?score)(_\w+)?"
+    r"|corr?|(adj_)?r_?2|residuals?|[ab]ic|(grand_)?total|sum"
 )
 """What CIBERSORTx, xCell and others write beside the fractions."""
+
+FRACTION_COLUMN = r"(cell_|estimated_)?(frac(tion)?|prop(ortion)?|percent(age)?|pct|freq(uency)?)s?"
+"""The values of a long table of fractions."""
 
 ERROR_BARS = r"sd|sem?|std|var|(ci[._ ]?)?(lower|upper)|ci"
 """Beside the name of a cell type that has a column of its own, these words mark its uncertainty."""
 
 TYPE_COLUMN = r"cell_?(types?|populations?)|celltypes?"
 SAMPLE_COLUMN = r"(input_)?samples?(_?(id|name))?|mixtures?"
-SUBJECT_COLUMN = r"(samples?|patient|donor|subject|run|library|cluster|cell_?type)(_?(id|name|identifier))?"
+DONOR_COLUMN = r"(patient|donor|subject|specimen|individual|run|library)(_?(id|name|identifier))?"
+SUBJECT_COLUMN = rf"{DONOR_COLUMN}|(samples?|cluster|cell_?type)(_?(id|name|identifier))?"
 """Columns that say whose value a row of a long table holds, even where they hold numbers."""
 
 TYPE_NAMES = (
@@ -100,7 +119,7 @@ TYPE_NAMES = (
     r"|mono|neurons?|dendritic|plasma|mast|cafs?|myeloid|lymphoid|stromal?|malignant|acinar|ductal|purity)(_\w+)?"
 )
 GENE_NAMES = re.compile(
-    r"\n(ENS[A-Z]*G\d{11}|(ACTB|GAPDH|B2M|EEF1A1|RP[LS]\d+|PTPRC|CD3[DEG]|CD79A|LYZ|MS4A1|NKG7|COL1A1)(?=[\n|]))",
+    r"\n(ENS[A-Z]*G\d{11}|(ACTB|GAPDH|B2M|EEF1A1|RP[LS]\d+|PTPRC|CD3[DEG]|CD79A|LYZ|MS4A1|NKG7|COL1A1)(?=[\n|]| \())",
     re.IGNORECASE,
 )
 """Names that show which way round a table is."""
@@ -114,6 +133,16 @@ SAMPLE_FILES = (
     "*abundance.tsv*",
 )
 """Files that are picked out of a program's output folder, at any depth."""
+
+OTHER_FORMATS = {
+    (b"<!", b"<?", b"<ht", b"<HT", b"<table"): "a web page, as a failed download or some exports leave",
+    (b"version https://git-lfs",): "Git LFS's stand-in for a file that was not downloaded",
+    (b"%%MatrixMarket",): "a matrix without names, for `scanpy.read_mtx`",
+    (b"\x89HDF",): "an HDF5 file",
+    (b"PAR1", b"ARROW1"): "a Parquet or Feather file, for pandas to read",
+    (b"%PDF",): "a PDF",
+}
+"""How files begin that are mistaken for tables."""
 
 SIDE_FILES = re.compile(
     r"(\.|~\$|readme|manifest|md5).*|.*\.(summary|log|parcel|md|json|bam|bai|pdf|html)", re.IGNORECASE
@@ -156,7 +185,9 @@ def describing_genes(names: Sequence[str]) -> set[int]:
     return found
 
 
-def has_genes_in_columns(rows: pd.Index, columns: pd.Index) -> bool:
-    """Whether the columns have names that only genes have, and the rows none."""
+def has_genes_in_columns(rows: pd.Index, columns: pd.Index, corner: str = "gene") -> bool:
+    """Whether the rows have no name that only genes have, and the columns have some, or far outnumber them."""
     n_genes = len(GENE_NAMES.findall("\n".join(["", *columns, ""])))
-    return n_genes >= (2 if len(columns) > len(rows) else 5) and not GENE_NAMES.search("\n".join(["", *rows, ""]))
+    is_wide = len(columns) > max(100, 5 * len(rows)) and (corner.lower() == "id" or not role(corner, GENE_COLUMNS))
+    has_genes = is_wide or n_genes >= (2 if len(columns) > len(rows) else 5)
+    return has_genes and not GENE_NAMES.search("\n".join(["", *rows, ""]))

@@ -10,15 +10,18 @@ from backdecon._core.types import Ints
 from backdecon._tables.labels import as_text
 
 from .columns import PLAIN, sample_and_unit
-from .layouts import SUBJECT_COLUMN, is_a
+from .layouts import SUBJECT_COLUMN, UNITS, is_a
 from .table import Table
 
 _MOST_MEASURES = 8
 """With more columns of numbers, none of them is searched for samples' names."""
 
 
-def widened(table: Table) -> Table:
-    """Give each sample a column, if the rows' names come round once for each. Any other table is left as it is."""
+def widened(table: Table, measure: str = "values?") -> Table:
+    """Give each sample a column, if the rows' names come round once for each. Any other table is left as it is.
+
+    Among several columns of numbers, the values are in the one whose name fits `measure`, or else in those of a unit.
+    """
     genes, names = pd.factorize(table.rows.index)
     if 3 * len(names) > 2 * len(genes):
         return table
@@ -63,9 +66,16 @@ def widened(table: Table) -> Table:
         for first, codes in ((per_gene, genes), (per_sample, samples))
     )
     measures = [name for name in numbers if name in fields]
-    measures = [name for name in measures if name not in of_genes | of_samples] or measures
-    measures = [name for name in measures if sample_and_unit(name)[0] == ""] or measures
-    if len(measures) != 1 and (not measures or sample_and_unit(measures[0])[1] == PLAIN):
+    parts = {name: sample_and_unit(name) for name in measures}
+    units = [name for name, (rest, kind) in parts.items() if not rest and kind in UNITS]
+    for preferred in (
+        set(measures) - {*of_genes, *of_samples},
+        [name for name in measures if parts[name][1] in {PLAIN, "mean", *UNITS}],
+        [name for name in measures if is_a(name, measure)],
+        units,
+    ):
+        measures = [name for name in measures if name in preferred] or measures
+    if not measures or (len(measures) > 1 and measures[0] not in units):
         raise ValueError(f"it is a long table, with numbers in {listed(measures)}. Keep only the column of values.")
 
     values = np.full((len(measures), len(distinct), len(per_gene)), np.nan)
@@ -77,6 +87,7 @@ def widened(table: Table) -> Table:
     logger.info("Read a long table, with a column for each value of %r.", by)
     return replace(
         table,
+        named=True,
         values=values.reshape(-1, len(per_gene)),
         rows=pd.DataFrame(
             {name: of_genes[name] for name in of_genes if name not in measures}, table.rows.index[per_gene]

@@ -13,10 +13,13 @@ from .bulk import axis_or_names
 from .columns import keep_samples
 from .layouts import (
     ANNOTATION_COLUMNS,
+    DONOR_COLUMN,
     ERROR_BARS,
     FIT_COLUMNS,
+    FRACTION_COLUMN,
     GENE_COLUMNS,
     SAMPLE_COLUMN,
+    SAMPLE_TRAITS,
     TYPE_COLUMN,
     TYPE_NAMES,
     has_genes_in_columns,
@@ -28,12 +31,13 @@ from .table import Table
 
 Names = str | Iterable[str] | None
 _ERROR_BAR = re.compile(rf"^({ERROR_BARS})[._ ]|[._ ]({ERROR_BARS})$", re.IGNORECASE)
+_MEAN = "mean|average"
 _NO_TYPE = f"{FIT_COLUMNS}|{ANNOTATION_COLUMNS['statistic']}"
 
 
 def to_signature(table: Table, axis: str | None, types: list[str]) -> pd.DataFrame:
     """Return genes x cell types."""
-    table = _widened(table)
+    table = _widened(table, "values?")
     rows, columns = table.rows.index, table.columns.index
     if axis is None and types:
         axis = "rows" if set(types) <= set(rows) and not table.chosen else "columns"
@@ -61,7 +65,7 @@ def to_fractions(table: Table, samples: Names, types: Names) -> pd.DataFrame:
         axis_or_names(samples, "samples"),
         axis_or_names(types, "types"),
     )
-    table = _widened(table)
+    table = _widened(table, FRACTION_COLUMN)
     frame = table.to_frame()
     if sample_names or type_names:
         is_transposed = set(sample_names) <= set(frame.columns) and set(type_names) <= set(frame.index)
@@ -71,8 +75,15 @@ def to_fractions(table: Table, samples: Names, types: Names) -> pd.DataFrame:
         is_transposed = _has_types_in_rows(frame, table.key)
     frame = frame.T if is_transposed else frame
     fractions = _select(_select(frame.T, sample_names, "samples").T, type_names, "types")
+    if not sample_names and any(is_a(name, _MEAN) for name in [*fractions.index, *table.columns]):
+        fractions = fractions[[not is_a(name, f"{_MEAN}|median|{ERROR_BARS}") for name in fractions.index]]
     if not type_names:
-        fractions = fractions.loc[:, ~_are_statistics(fractions.columns)]
+        is_type = ~_are_statistics(fractions.columns) & [not is_a(name, SAMPLE_TRAITS) for name in fractions]
+        # Whatever its name, a column is a type if the whole needs it.
+        if _sums_to_whole(fractions.loc[:, is_type]) or not _sums_to_whole(fractions, tolerance=0.002):
+            fractions = fractions.loc[:, is_type]
+        if fractions.empty:
+            raise ValueError(f"it holds scores and statistics, but no cell type: {listed(frame.columns)}.")
     if types is None and (strangers := _beyond_the_whole(fractions)):
         raise ValueError(
             f"{listed(strangers, 12)} may be no cell types, since the others make a whole or are parts of one. "
@@ -83,32 +94,32 @@ def to_fractions(table: Table, samples: Names, types: Names) -> pd.DataFrame:
     return fractions
 
 
-def _widened(table: Table) -> Table:
+def _widened(table: Table, measure: str) -> Table:
     if not table.named:
         raise ValueError("no header was found. Add a line that names the cell types.")
-    return widened(table)
+    return widened(table, measure)
 
 
 def _are_statistics(names: pd.Index) -> Bools:
     stems = [_ERROR_BAR.sub("", name) for name in names]
-    return np.array(
-        [is_a(name, _NO_TYPE) or (stem != name and stem in names) for name, stem in zip(names, stems, strict=True)]
-    )
+    fits = [is_a(name, _NO_TYPE) or (stem != name and stem in names) for name, stem in zip(names, stems, strict=True)]
+    # Beside `R1`, `R2` is a replicate.
+    return np.array(fits, bool) & ~((names == "R2") & ("R1" in names))
 
 
 def _beyond_the_whole(fractions: pd.DataFrame) -> list[str]:
-    """Find the columns that follow a set of fractions with a sum of one, or that are far larger than any fraction."""
-    if len(fractions) < 2 or _sums_to_whole(fractions):
+    """Find the columns around a set of fractions with a sum of one, or that are far from any fraction."""
+    if len(fractions) < 2 or _sums_to_whole(fractions, tolerance=0.002):
         return []
-    for n in range(fractions.shape[1] - 1, 1, -1):
-        if _sums_to_whole(fractions.iloc[:, :n], tolerance=0.002):
-            return list(fractions.columns[n:])
-    is_large = fractions.min() > 1
-    return (
-        list(fractions.columns[is_large])
-        if is_large.mean() < 0.5 and fractions.loc[:, ~is_large].max(axis=None) <= 1
-        else []
-    )
+    running = np.c_[np.zeros(len(fractions)), fractions.fillna(0).cumsum(axis=1)]
+    for whole in (1, 100):
+        fits = np.isclose(running[0] - running[0, :, None], whole, rtol=0.002)
+        for start, end in sorted(np.argwhere(np.triu(fits, 2)), key=lambda run: run[0] - run[1]):
+            if np.allclose(running[:, end] - running[:, start], whole, rtol=0.002):
+                return [*fractions.columns[:start], *fractions.columns[end:]]
+    is_large = fractions.abs().min() > 1
+    is_apart = is_large.mean() < 0.5 and fractions.loc[:, ~is_large].max(axis=None) <= 1
+    return list(fractions.columns[is_large & is_apart])
 
 
 def _has_types_in_rows(frame: pd.DataFrame, corner: str) -> bool:
@@ -119,9 +130,9 @@ def _has_types_in_rows(frame: pd.DataFrame, corner: str) -> bool:
     whole = 100 if (fractions > 1).any(axis=None) else 1
     for in_rows, in_columns in (
         (_sums_to_whole(fractions.T), _sums_to_whole(fractions)),
-        (is_statistic[0].any(), is_statistic[1].any()),
         (shares[0] > shares[1] + 0.3, shares[1] > shares[0] + 0.3),
-        (is_a(corner, TYPE_COLUMN), is_a(corner, f"{SAMPLE_COLUMN}|(patient|donor|subject)\\w*")),
+        (is_statistic[0].any(), is_statistic[1].any()),
+        (is_a(corner, TYPE_COLUMN), is_a(corner, f"{SAMPLE_COLUMN}|{DONOR_COLUMN}")),
         (False, _sums_to_whole(fractions) or fractions.shape[1] == 1),
         # Parts of a sample cannot exceed it.
         (False, fractions.sum(axis=1).max() <= 1.01 * whole < fractions.sum().max()),
@@ -145,7 +156,7 @@ def _share_of_types(names: pd.Index) -> float:
 
 
 def _sums_to_whole(fractions: pd.DataFrame, tolerance: float = 0.01) -> bool:
-    return any(np.allclose(fractions.sum(axis=1), whole, rtol=tolerance) for whole in (1, 100))
+    return fractions.size > 0 and any(np.allclose(fractions.sum(axis=1), whole, rtol=tolerance) for whole in (1, 100))
 
 
 def _select(frame: pd.DataFrame, names: list[str], argument: str) -> pd.DataFrame:

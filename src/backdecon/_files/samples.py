@@ -10,7 +10,7 @@ import pandas as pd
 
 from backdecon._core.messages import listed, logger, warn
 
-from .layouts import FILE_ENDING, GAPS
+from .layouts import FILE_ENDING, GAPS, SAMPLE_COLUMN, is_a
 from .sheets import spelled, typed
 
 
@@ -47,14 +47,17 @@ def n_described(samples: pd.Index, sheets: list[pd.DataFrame]) -> int:
 
 def join(obs: pd.DataFrame, sheets: list[pd.DataFrame]) -> pd.DataFrame:
     """Add the sheet's columns to `obs`, by the column that names the most samples, or else their patients."""
-    joins = _best_joins(obs.index, sheets)
+    joins = _best_joins(obs.index, sheets) or _best_joins(obs.index, list(map(_transposed, sheets)))
     if not joins:
         first = [name for sheet in sheets if sheet.size for name in sheet.iloc[:, 0]]
         raise ValueError(
             f"No column of the metadata names the samples. The samples are {listed(obs.index)}; the metadata's "
             f"first column holds {listed(first)}. Give it a column with the samples' names."
         )
+    joins = [join for join in joins if is_a(join.key, SAMPLE_COLUMN)] or joins
     sheet, key, rows, is_partial = joins[0]
+    if key in obs.index and not rows[obs.index.get_loc(key)]:
+        raise ValueError(f"The metadata begins with the sample {key!r}. Add a first line that names its columns.")
     if rivals := [other.key for other in joins if other.sheet is not sheet or other.rows != rows]:
         raise ValueError(
             f"The metadata columns {key!r} and {rivals[0]!r} both hold the samples' names, and disagree. "
@@ -77,6 +80,13 @@ def join(obs: pd.DataFrame, sheets: list[pd.DataFrame]) -> pd.DataFrame:
         added = _one_row_each(added, obs.index, key)
     added = typed(added.reindex(range(len(obs))).set_axis(obs.index))
     return pd.concat([obs.drop(columns=added.columns, errors="ignore"), added], axis=1)
+
+
+def _transposed(sheet: pd.DataFrame) -> pd.DataFrame:
+    """Turn a sheet that has a column for each sample, as Firehose's have. Its first column names the others."""
+    if sheet.empty or not sheet.iloc[:, 0].is_unique:
+        return pd.DataFrame()
+    return sheet.set_index(sheet.columns[0]).T.infer_objects().reset_index(names="", allow_duplicates=True)
 
 
 def _one_row_each(table: pd.DataFrame, samples: pd.Index, key: str) -> pd.DataFrame:
@@ -106,7 +116,8 @@ def _best_joins(samples: pd.Index, sheets: list[pd.DataFrame]) -> list[_Join]:
 
 def _joins(samples: pd.Index, sheets: list[pd.DataFrame], *, is_partial: bool) -> Iterator[_Join]:
     loose_samples = _loose_names(samples)
-    beginnings = [_beginnings(name) for name in loose_samples] if is_partial else []
+    # GEO puts its own name for a sample in front of the authors'.
+    beginnings = [_beginnings(name) + re.findall(r"^gsm\d+\.(.+)", name) for name in loose_samples if is_partial]
     for sheet in sheets:
         for key in sheet:
             by_name: dict[str, list[int]] = {}
@@ -140,10 +151,10 @@ def _loose_names(names: pd.Index) -> list[str]:
 
 
 def _loosely(name: str) -> str:
-    """Spell a name without what R, macOS and file names do to it: `X1.a`, `1-a` and `bam/1-a.bam` are one sample."""
+    """Spell a name without what R, Excel and file names do to it: `X1.a`, `1-a` and `bam/1-a.bam` are one sample."""
     if FILE_ENDING.search(name):
         (name,) = names_from_files([name])
-    return re.sub(r"[\W_]", ".", re.sub(r"^X(?=\d)", "", normalize("NFKC", name))).casefold()
+    return re.sub(r"[\W_]", ".", re.sub(r"^X?0+(?=\d+$)|^X(?=\d)", "", normalize("NFKC", name))).casefold()
 
 
 def _beginnings(name: str) -> list[str]:

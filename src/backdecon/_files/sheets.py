@@ -1,23 +1,29 @@
 """Tables of text, such as sample sheets, and the types of their columns."""
 
+import re
+from os import PathLike
 from pathlib import Path
+from unicodedata import normalize
 
+import numpy as np
 import pandas as pd
 
 from backdecon._core.messages import listed, logger, warn
 
-from .layouts import GAPS, GAPS_AMONG_NUMBERS, SAMPLE_COLUMN, SUBJECT_COLUMN, is_a
+from .layouts import GAPS, GAPS_AMONG_NUMBERS, GENE_COLUMNS, SAMPLE_COLUMN, SUBJECT_COLUMN, is_a
 from .preambles import read_geo_samples
 from .sources import FilePath, Sheet, open_sheets, reading
-from .text import HEAD_LINES, find_separator, guess_decimal, proves_decimal, split, without_stray_quotes
+from .text import HEAD_LINES, Decimal, find_separator, proven_decimal, split, to_quantities, without_stray_quotes
 
 _QUANTITY = r"[-+<>$€£]? ?(?:\d{1,3}(?:[.,'\s]\d{3})+|\d+)(?:[.,]\d+)?(?:[eE][-+]?\d+)? ?[%€]?"
 
 
-def read_sheets(source: FilePath | pd.DataFrame) -> list[pd.DataFrame]:
+def read_sheets(source: FilePath | pd.DataFrame | pd.Series) -> list[pd.DataFrame]:
     """Return the tables of a file, with every possible source of names as a column."""
-    if isinstance(source, pd.DataFrame):
-        return [_read_sheet(source)]
+    if isinstance(source, pd.DataFrame | pd.Series):
+        return [_read_sheet(pd.DataFrame(source))]
+    if not isinstance(source, str | PathLike):
+        raise TypeError(f"Expected a DataFrame or the name of one file, found {type(source).__name__}.")
     path = Path(source).expanduser()
     with reading(path):
         return [_read_sheet(sheet) for sheet in open_sheets(path).values()]
@@ -26,11 +32,11 @@ def read_sheets(source: FilePath | pd.DataFrame) -> list[pd.DataFrame]:
 def typed(table: pd.DataFrame) -> pd.DataFrame:
     """Turn columns of text into numbers where they all are, and otherwise into categories, which can be saved."""
     fields = {field for _, column in table.items() if column.dtype.kind == "O" for field in spelled(column).unique()}
-    marks = [mark for mark in ".," if proves_decimal(fields, mark)]
+    decimal = proven_decimal(fields)
     if gaps := sorted(fields & GAPS - {""}):
         logger.info("Read as missing values: %s.", listed(gaps, 12))
     columns = {
-        str(name).replace("/", "_"): _typed(column, marks) for name, column in table.reset_index(drop=True).items()
+        str(name).replace("/", "_"): _typed(column, decimal) for name, column in table.reset_index(drop=True).items()
     }
     return pd.DataFrame(columns, index=range(len(table))).set_axis(table.index)
 
@@ -42,40 +48,42 @@ def spelled(column: pd.Series) -> pd.Series:
     return column.astype(str).astype(object).where(column.notna(), "").str.strip()
 
 
-def _typed(column: pd.Series, marks: list[str]) -> pd.Series:
-    """Convert a column, given the decimal marks that its table is known to use."""
+def _typed(column: pd.Series, decimal: Decimal | None) -> pd.Series:
+    """Convert a column, given the decimal mark that its table is known to use."""
     if column.dtype.kind == "M":
         return column.astype(str).where(column.notna()).astype("category")
     if column.dtype.kind != "O":
         return column
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if isinstance(column.dtype, pd.CategoricalDtype) and "mixed" not in column.cat.categories.inferred_type:
         return column.cat.remove_categories([label for label in column.cat.categories if label in GAPS])
     text = spelled(column)
     text = text.mask(text.isin(GAPS))
-    present = text.dropna()
-    present = present[~present.str.fullmatch(GAPS_AMONG_NUMBERS).astype(bool)]
-    has_commas = proves_decimal(present, ",") or marks == [","] or (not marks and guess_decimal(set(present)) == ",")
-    # Beside decimal commas, a point may stand for thousands.
-    plain = present.mask(present.str.contains(".", regex=False), "?").str.replace(",", ".") if has_commas else present
-    numbers = pd.to_numeric(plain, errors="coerce")
-    is_code = present.str.match(r"0\d").any()
-    if numbers.notna().all() and not is_code and (len(present) or not text.count()):
-        return numbers.reindex(text.index)
-    labels = text.dropna().drop_duplicates()
-    alike = labels.str.normalize("NFKC").str.casefold().str.rstrip(".").duplicated(keep=False)
-    if numbers.isna().any() and present.str.fullmatch(_QUANTITY).mean() > 0.5:
-        warn(
-            f"The metadata column {column.name!r} was read as groups and not as numbers, because of "
-            f"{listed(present[numbers.isna()].unique())}. If it holds numbers, write them plainly, without units or "
-            "thousands separators."
-        )
-    elif alike.any():
-        warn(f"The metadata column {column.name!r} has {listed(labels[alike])}, which count as different groups.")
+    labels = [label for label in text.unique() if isinstance(label, str)]
+    present = [label for label in labels if not re.fullmatch(GAPS_AMONG_NUMBERS, label)]
+    n_quantities = sum(bool(re.fullmatch(_QUANTITY, label)) for label in present)
+    is_code = any(re.match(r"0\d", label) for label in present)
+    if (2 * n_quantities > len(present) and not is_code) or not labels:
+        # Columns are typed by different hands, so only its own numbers show that `1,200` has thousands.
+        has_other_mark = any(".,".replace(decimal or "", "") in label for label in present)
+        try:
+            numbers = pd.Series(to_quantities(text, None if has_other_mark else decimal))
+            return numbers.astype(int) if (numbers % 1 == 0).all() and numbers.abs().max() < 2**53 else numbers
+        except ValueError:
+            warn(
+                f"The metadata column {column.name!r} was read as groups and not as numbers, because of "
+                f"{listed([label for label in present if not label.replace('.', '', 1).isdecimal()] or present)}. "
+                "If it holds numbers, write them plainly, without units or thousands separators."
+            )
+    elif (alike := pd.Index([normalize("NFKC", label).casefold().rstrip(".") for label in labels])).has_duplicates:
+        found = listed(np.compress(alike.duplicated(keep=False), labels))
+        warn(f"The metadata column {column.name!r} has {found}, which count as different groups.")
     return text.astype("category")
 
 
 def _read_sheet(sheet: Sheet) -> pd.DataFrame:
     if isinstance(sheet, pd.DataFrame):
+        if sheet.columns.has_duplicates:
+            raise ValueError(f"Several columns are called {listed(sheet.columns[sheet.columns.duplicated()])}.")
         # The default index is a position, and must not pass for samples called 0, 1, 2.
         if sheet.index.name is None and sheet.index.equals(pd.RangeIndex(len(sheet))):
             return sheet
@@ -105,8 +113,11 @@ def _find_names(rows: list[list[str]]) -> tuple[int, list[str]]:
     at = next(i for i, row in enumerate(rows) if len(row) >= width)
     # A `#` marks comments, as cBioPortal writes them, unless it marks the only header.
     plain = next((i for i in range(at, len(rows)) if not rows[i][0].startswith("#")), at)
-    if plain - at > 2 or is_a(rows[plain][0], SUBJECT_COLUMN):
-        at = plain
+    at = plain if plain - at > 2 else at
+    # Another row may stand above the header, with the columns' groups.
+    first_fields = [SUBJECT_COLUMN, GENE_COLUMNS["id"], GENE_COLUMNS["symbol"]]
+    named = (i for i in range(at, min(plain + 2, len(rows))) if is_a(rows[i][0], "|".join(first_fields)))
+    at = next((i for i in named if i >= plain), at)
     has_key = any(is_a(name, SAMPLE_COLUMN) for name in rows[at])
     if at and len(rows[at - 1]) == width - 1 and not has_key and not rows[at - 1][0].startswith("#"):
         return at - 1, ["", *rows[at - 1]]  # R leaves out the field above the row names

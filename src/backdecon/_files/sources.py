@@ -5,6 +5,7 @@ import csv
 import datetime as dt
 import gzip
 import lzma
+import tarfile
 import warnings
 import zipfile
 import zlib
@@ -22,7 +23,7 @@ import pandas as pd
 
 from backdecon._core.messages import listed
 
-from .layouts import SAMPLE_FILES, SIDE_FILES
+from .layouts import OTHER_FORMATS, SAMPLE_FILES, SIDE_FILES
 
 FilePath: TypeAlias = str | PathLike[str]
 File: TypeAlias = Path | zipfile.Path
@@ -51,7 +52,7 @@ def reading(path: File) -> Iterator[None]:
         ) from error
     except (ValueError, csv.Error) as error:
         raise ValueError(f"{failed} {str(error).strip()}") from error
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError) as error:
         raise ValueError(f"{failed} it is damaged or cut short ({error}). Copy or download it again.") from error
 
 
@@ -71,14 +72,14 @@ def parsing(kind: str) -> Iterator[None]:
 
 
 def files_in(path: Path, but: Path | None = None) -> list[File]:
-    """List the tables of a folder or a zip file. Among a program's output, these are its files of counts."""
+    """List the tables of a folder or an archive. Among a program's output, these are its files of counts."""
     files: list[File]
     if path.is_dir():
         files = [file for file in sorted(path.rglob("*")) if file.is_file()]
         top = [file for file in files if file.parent == path]
     else:
         with reading(path):
-            archive = zipfile.ZipFile(BytesIO(path.read_bytes()))
+            archive = zipfile.ZipFile(BytesIO(path.read_bytes())) if path.suffix.lower() == ".zip" else _as_zip(path)
         archive.filename = str(path)
         files = top = [zipfile.Path(archive, name) for name in sorted(archive.namelist()) if not name.endswith("/")]
     for found in (*([file for file in files if fnmatchcase(file.name, name)] for name in SAMPLE_FILES), top):
@@ -88,9 +89,19 @@ def files_in(path: Path, but: Path | None = None) -> list[File]:
     raise ValueError(f"{str(path)!r} holds no tables. Pass a list of the files.")
 
 
+def _as_zip(path: Path) -> zipfile.ZipFile:
+    """Repack a tar file in memory, since only a zip file's members can be handled as paths."""
+    archive = zipfile.ZipFile(BytesIO(), "w")
+    with tarfile.open(path) as tar:
+        for member in tar:
+            if member.isfile() and (content := tar.extractfile(member)):
+                archive.writestr(member.name.removeprefix("./"), content.read())
+    return archive
+
+
 def is_archive(path: File) -> bool:
-    """Whether this is a zip file. A workbook is one too, so that only the name tells."""
-    return path.suffix.lower() == ".zip"
+    """Whether this is a zip or tar file. A workbook is a zip file too, so that only the name tells."""
+    return path.name.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz"))
 
 
 @contextmanager
@@ -119,14 +130,20 @@ def open_sheets(path: File, sheet: str | None = None) -> dict[str, Sheet]:
                 sheets = _read_r(stream.read(), path.name)
             elif stream.peek(4)[:4] in _WORKBOOKS:
                 sheets = _read_workbook(stream.read(), sheet)
+            elif kinds := [kind for start, kind in OTHER_FORMATS.items() if stream.peek(30).startswith(start)]:
+                raise ValueError(f"it is no table, but {kinds[0]}. Save the table as CSV or as an Excel workbook.")
             else:
-                # macOS stores an accent apart from its letter.
-                return {path.name: [normalize("NFC", line) for line in text]}
+                return {path.name: [line if line.isascii() else _plain(line) for line in text]}
     if sheet is None:
         return sheets
     if sheet not in sheets and not (is_archive(path) and sheet in files):
         raise ValueError(f"it has no sheet {sheet!r}, only {listed(sheets)}.")
     return {sheet: sheets[sheet]} if sheet in sheets else sheets
+
+
+def _plain(text: str) -> str:
+    """Remove the differences that nobody sees: no-break spaces, and accents that macOS stores apart from letters."""
+    return normalize("NFC", text).replace("\xa0", " ").replace("\u202f", " ")
 
 
 def _read_workbook(content: bytes, sheet: str | None) -> dict[str, Sheet]:
@@ -139,7 +156,7 @@ def _read_workbook(content: bytes, sheet: str | None) -> dict[str, Sheet]:
         name: cells.apply(_without_date_format, epoch=epoch).to_csv(sep="\t", header=False, index=False)
         for name, cells in sheets.items()
     }
-    return {name: [f"{line}\n" for line in normalize("NFC", text).split("\n")] for name, text in texts.items()}
+    return {name: [f"{line}\n" for line in _plain(text).split("\n")] for name, text in texts.items()}
 
 
 def _without_date_format(column: pd.Series, epoch: dt.datetime) -> pd.Series:

@@ -1,6 +1,7 @@
 """One file as a matrix with named rows and columns. All readers go through here."""
 
 import csv
+import re
 import warnings
 from collections.abc import Collection
 from contextlib import suppress
@@ -10,14 +11,16 @@ from itertools import accumulate, islice
 
 import numpy as np
 import pandas as pd
+from anndata import AnnData
 
 from backdecon._core.messages import listed, logger, warn
-from backdecon._core.types import Floats
+from backdecon._core.types import Bools, Floats
 from backdecon._tables.labels import as_text
 
 from .header import Header, find_header
 from .layouts import ANNOTATION_COLUMNS, GAPS, GENE_COLUMNS, STAR_COLUMNS, SUMMARY_ROWS, role
 from .preambles import read_gct_sizes, read_geo_samples
+from .sheets import typed
 from .sources import File, Sheet, open_sheets
 from .text import (
     HEAD_LINES,
@@ -32,6 +35,10 @@ from .text import (
 
 _HEAD_CHARACTERS = 50_000
 _LEAST_HEAD_LINES = 20
+_SUMMARY = re.compile(rf"\n(?=[^\d\n]+\n)({SUMMARY_ROWS})(?=\n)")
+"""Most genes have a digit, which rules them out quickly."""
+_LEAST_SUMMED = 50
+"""In a shorter table, the last row can be the sum of the others by chance."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,10 +65,37 @@ class Table:
         """Return the numbers as the file has them."""
         return pd.DataFrame(self.values.T, self.rows.index, self.columns.index)
 
+    def to_anndata(self) -> AnnData:
+        """Return the columns as observations."""
+        data = AnnData(self.values, layers=self.layers)
+        # Set afterwards: the constructor would advise making repeated genes unique, when they should be summed.
+        data.obs, data.var = typed(self.columns), self.rows
+        return data
+
     def transposed(self) -> "Table":
         """Swap rows and columns."""
         layers = {unit: layer.T for unit, layer in self.layers.items()}
         return replace(self, values=self.values.T, rows=self.columns, columns=self.rows, layers=layers)
+
+    def without_summaries(self) -> "Table":
+        """Move the rows that describe the columns, such as their totals, to `columns`."""
+        names = self.rows.index
+        found = {row[1] for row in _SUMMARY.finditer("\n".join(["", *names.tolist(), ""]))}
+        if len(names) > _LEAST_SUMMED and all(
+            (part[:, -1] > 0).all() and np.allclose(2 * part[:, -1], part.sum(axis=1), rtol=1e-5)
+            for part in (self.values[:1], self.values)
+        ):
+            found.add(names[-1])
+        if not found:
+            return self
+        is_summary = names.isin(found)
+        summaries = {names[i]: self.values[:, i] for i in np.flatnonzero(is_summary)}
+        return replace(self.with_rows(~is_summary), columns=self.columns.assign(**summaries))
+
+    def with_rows(self, keep: Bools) -> "Table":
+        """Keep some rows."""
+        layers = {unit: layer.compress(keep, axis=1) for unit, layer in self.layers.items()}
+        return replace(self, values=self.values.compress(keep, axis=1), rows=self.rows[keep], layers=layers)
 
 
 class _Lines(TextIOBase):
@@ -90,10 +124,10 @@ def read_table(
         if len(names) != 1:
             raise ValueError(f"choose one of its tables with `sheet=`: {listed(names or sheets, 12)}.")
         logger.info("Reading %r of %s.", names[0], path.name)
-    table = sheets.pop(names[0])
-    if isinstance(table, pd.DataFrame):
-        return _from_frame(table, annotated, wanted)
-    return _parse(table, decimal, annotated, wanted)
+    given = sheets.pop(names[0])
+    if isinstance(given, pd.DataFrame):
+        return _only_data(_from_frame(given, annotated, wanted))
+    return _only_data(_parse(given, decimal, annotated, wanted))
 
 
 def warn_of_gaps(values: Floats, samples: pd.Index, genes: pd.Index) -> None:
@@ -185,7 +219,7 @@ def _read_cells(lines: list[str], n_above: int, header: Header, separator: str, 
                 names=range(width),
                 skipinitialspace=True,
                 converters=dict.fromkeys(labels, str.strip),
-                na_values={i: GAPS for i in range(width) if i not in labels},
+                na_values=GAPS,
                 keep_default_na=False,
             )
         except pd.errors.ParserError as error:
@@ -200,54 +234,48 @@ def _read_cells(lines: list[str], n_above: int, header: Header, separator: str, 
 def _assemble(
     cells: pd.DataFrame, header: Header, sample_rows: list[list[str]], decimal: Decimal | None, wanted: Collection[str]
 ) -> Table:
-    """Convert the cells to one matrix, and set aside the rows that are no data."""
+    """Convert the cells to one matrix. They are used up, since a selection of them would be another copy."""
     described = {next(filter(None, row)): dict(enumerate(row)) for row in sample_rows + header.descriptions}
     columns = pd.DataFrame(described, index=header.values).set_axis([header.names[i] for i in header.values])
     text = cells[[header.key, *header.annotations]].astype(object).fillna("")
     names = pd.Index(text[header.key].to_numpy(), dtype=str)
     rows = text[header.annotations].set_axis(names).set_axis(_annotation_names(header), axis=1)
-    has_name = names != ""
-    is_summary = names.str.fullmatch(SUMMARY_ROWS)
-    if not header.named and len(header.values) > 1 and not is_summary.any():
+    for i in cells.columns.difference(header.values):
+        del cells[i]
+    if unparsed := [i for i, dtype in cells.dtypes.items() if dtype.kind not in "iuf"]:
+        words = cells[unparsed].astype(object).set_axis(names).rename(columns=header.names.__getitem__)
+        words.loc[names == ""] = np.nan  # such as a row of units
+        cells[unparsed] = to_numbers(words, decimal)
+    return Table(
+        values=np.require(cells.to_numpy(float).T, requirements=["C", "W"]),
+        rows=rows,
+        columns=columns,
+        key=header.names[header.key],
+        named=header.named or tuple(columns.index) == STAR_COLUMNS,
+        chosen=[name for name in columns.index if name in wanted],
+    )
+
+
+def _only_data(table: Table) -> Table:
+    """Leave out notes, rows without a name, and summaries."""
+    names = table.rows.index
+    is_empty = np.isnan(table.values[0])
+    is_empty[is_empty] = np.isnan(table.values[:, is_empty]).all(axis=0)
+    if notes := [name for name in names[is_empty] if name and not name.startswith("!")]:
+        logger.info("Left out rows without values: %s.", listed(notes))
+    keep = (names != "") & ~is_empty
+    if n_nameless := (~keep & ~is_empty).sum():
+        logger.info("Left out rows without a name: %d.", n_nameless)
+    table = (table if keep.all() else table.with_rows(keep)).without_summaries()
+    if not table.values.size:
+        raise ValueError("no row has both values and a name.")
+    # HTSeq writes no header, and is known by its summary rows.
+    if not table.named and len(table.columns) > 1 and table.columns.empty:
         raise ValueError(
             f"no header was found above row {names[0]!r}. Add a line of sample names, or, if that row is the "
             "header and its numbers are names, call the first column 'gene'."
         )
-
-    numbers = _numeric_columns([cells[i].to_numpy() for i in header.values], names, columns.index, decimal)
-    empty = np.arange(len(names))
-    for column in numbers:
-        empty = empty[np.isnan(column[empty])]
-    is_empty = np.isin(np.arange(len(names)), empty)
-    if notes := [name for name in names[is_empty] if name and not name.startswith("!")]:
-        logger.info("Left out rows without values: %s.", listed(notes))
-    if n_nameless := (~has_name & ~is_empty).sum():
-        logger.info("Left out rows without a name: %d.", n_nameless)
-    columns = columns.assign(**{names[i]: [column[i] for column in numbers] for i in np.flatnonzero(is_summary)})
-    keep = has_name & ~is_summary & ~is_empty
-    if not keep.any():
-        raise ValueError(f"no row has both values and a name in column {header.key + 1}.")
-    kept = np.flatnonzero(keep)
-    # A slice spares a copy of each column, and the rows to leave out are mostly the first or the last.
-    span = slice(kept[0], kept[-1] + 1) if kept[-1] - kept[0] < len(kept) else keep
-    values = np.array([column[span] for column in numbers], dtype=float)
-    named = header.named or tuple(columns.index) == STAR_COLUMNS
-    chosen = [name for name in columns.index if name in wanted]
-    return Table(
-        values=values, rows=rows[keep], columns=columns, key=header.names[header.key], named=named, chosen=chosen
-    )
-
-
-def _numeric_columns(
-    columns: list[np.ndarray], rows: pd.Index, names: pd.Index, decimal: Decimal | None
-) -> list[np.ndarray]:
-    unparsed = {i: column for i, column in enumerate(columns) if column.dtype.kind not in "iuf"}
-    if not unparsed:
-        return columns
-    cells = pd.DataFrame(unparsed, index=rows, dtype=object).set_axis(names[list(unparsed)], axis=1)
-    cells.loc[rows == ""] = np.nan  # such as a row of units
-    converted = dict(zip(unparsed, to_numbers(cells, decimal).T, strict=True))
-    return [converted.get(i, column) for i, column in enumerate(columns)]
+    return table
 
 
 def _annotation_names(header: Header) -> list[str]:

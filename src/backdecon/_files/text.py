@@ -7,20 +7,21 @@ from collections.abc import Collection, Iterable, Iterator
 from statistics import median_low
 from typing import Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from backdecon._core.types import Floats
 
-from .layouts import GAPS
+from .layouts import GAPS, GAPS_AMONG_NUMBERS
 
 Decimal: TypeAlias = Literal[".", ","]
 
 HEAD_LINES = 200
 """How many lines show the layout of a table."""
 _GROUPED = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPS = r"(\d{1,3}[.,'\xa0\u202f ](?=\d{3}))*"
+_GROUPS = r"(\d{1,3}[.,' ](?=\d{3}))*"
 """Leading groups of thousands."""
-_SPACED = re.compile(r"^-?[1-9]\d{0,2}(?:['\xa0\u202f ]\d{3})+(?:[.,]\d+)?$")
+_SPACED = re.compile(r"^-?[1-9]\d{0,2}(?:[' ]\d{3})+(?:[.,]\d+)?$")
 _WITH_THOUSANDS = {
     mark: re.compile(rf"^-?[1-9]\d{{0,2}}(?:[{other}]\d{{3}})+(?:[{mark}]\d+)?$") for mark, other in (".,", ",.")
 }
@@ -90,11 +91,25 @@ def guess_decimal(fields: Collection[str]) -> Decimal:
     return "," if may_be_grouped else "."
 
 
+def to_quantities(column: pd.Series, decimal: Decimal | None = None) -> Floats:
+    """Convert a column that describes genes or samples, in which a dash or `unknown` is a gap."""
+    if column.dtype.kind in "iuf":
+        return column.to_numpy(float, na_value=np.nan)
+    codes, fields = pd.factorize(column.astype(str).where(column.notna(), ""))
+    text = pd.Series(fields, column.index[np.unique(codes, return_index=True)[1]], object, column.name)
+    text = text.mask(text.str.fullmatch(GAPS_AMONG_NUMBERS), "")
+    has_points = guess_decimal(fields) == "." and "," not in "".join(fields)
+    return to_numbers(text.to_frame(), proven_decimal(fields) or decimal or ("." if has_points else None))[codes, 0]
+
+
 def to_numbers(cells: pd.DataFrame, decimal: Decimal | None) -> Floats:
     """Convert the columns that the fast parser gave up on, or name the first cell that is no number."""
     flat = pd.Series(cells.to_numpy(object).ravel(), dtype=object, copy=True)
     text = flat[[isinstance(cell, str | bool) for cell in flat]].astype(str).astype(object).str.strip()
     text = text.mask(text.isin(GAPS), "nan")
+    # A spreadsheet writes 0.25 as 25% where it shows it so.
+    in_percent = (text.str.endswith("%") | (text == "nan")).all()
+    text = text.str.rstrip(" %") if in_percent else text
     text = text.str.replace(_SPACED, lambda number: re.sub(r"[^-\d.,]", "", number[0]), regex=True)
     mark = decimal or proven_decimal(text) or ""
     if mark:
@@ -117,5 +132,5 @@ def to_numbers(cells: pd.DataFrame, decimal: Decimal | None) -> Floats:
             f"{found} is not a plain number; cells like it: {len(wrong):,}. "
             "Correct them, and save the table with one decimal mark."
         )
-    flat[text.index] = numbers
+    flat[text.index] = numbers / 100 if in_percent else numbers
     return flat.to_numpy(float).reshape(cells.shape)

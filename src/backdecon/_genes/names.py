@@ -21,11 +21,17 @@ _DATE = re.compile(
 )
 _PLACEHOLDER = re.compile(r"\n(?:NA|na|nan|None|-+|\?)(?=\n)")
 _COMPOUNDS = [
-    rf"\n(?P<id>{_VERSIONED})[_|:; ]+(?!PAR_Y\n)\(?(?P<symbol>[^\n|()]+)[^\n]*",
-    rf"\n(?P<symbol>[^\n|]+?)[-_|:; ]+\(?(?P<id>{_VERSIONED})\)?(?=\n)",
+    rf"\n(?P<id>{_VERSIONED})[-._|:; ]+(?!PAR_Y\n|\d+(?:_PAR_Y)?\n)\(?(?P<symbol>[^\n|()]+)[^\n]*",
+    rf"\n(?P<symbol>[^\n|]+?)[-._|:; ]+\(?(?P<id>{_VERSIONED})\)?(?=\n)",
     r"\n(?P<symbol>[^\n| ]+)(?:\|| \()(?P<id>\d+)\)?(?=\n)",
+    r"\n(?P<id>[^\n|]+)\|(?P<symbol>[^\n|]+)(?=\n)",
 ]
-_JOINTS = [re.compile(r"ENS(?<!\nENS)[A-Z]*\d{11}"), *(re.compile(rf"{mark}(?<=\d{mark})(?!PAR_Y)") for mark in "_:; ")]
+_JOINTS = [
+    re.compile(r"ENS(?<!\nENS)[A-Z]*\d{11}"),
+    re.compile(r"\.(?<=\d{11}\.)(?:\d+[-.])?[A-Z]"),
+    re.compile(r"-(?<=\d{11}-)"),
+    *(re.compile(rf"{mark}(?<=\d{mark})(?!PAR_Y)") for mark in "_:; "),
+]
 """Where an id meets a symbol. Each pattern starts with plain text, which is found fastest."""
 _NAME_COLUMN = re.compile(
     r"gene|symbol|name|ensembl|entrez|ncbi|feature|accession|identifier|index|(\b|_)ids?(\b|_)", re.IGNORECASE
@@ -79,8 +85,8 @@ def spellings_of(names: pd.Index | pd.Series, source: str) -> Iterator[Spelling]
     given = as_names(names)
     text = _joined(given)
     clean = _DATE.sub("\n", _PLACEHOLDER.sub("\n", text) if source != INDEX else text)
-    if " " in clean:
-        clean = re.sub(r" +\n *|\n +", "\n", clean)
+    if " " in clean or "'" in clean:  # an apostrophe keeps Excel from making dates
+        clean = re.sub(r"[ ']+\n[ ']*|\n[ ']+", "\n", clean)
     # The patterns for compound names are slow, and most tables show at a glance that they have none.
     has_compounds = "|" in clean or " (" in clean or any(pattern.search(clean) for pattern in _JOINTS)
     parts = {source: clean}
@@ -91,6 +97,8 @@ def spellings_of(names: pd.Index | pd.Series, source: str) -> Iterator[Spelling]
                 reduced = re.sub(pattern, rf"\n\g<{part}>", reduced)
             if reduced != clean:
                 parts[f"the {part}s in {source}"] = reduced
+    if clean.count("_") > 0.8 * len(given) and is_diverse(_lines(stems := re.sub(r"_+[^\n_]+(?=\n)", "", clean))):
+        parts[f"{source} without their endings"] = stems  # such as `__chr1`
     for label, part in parts.items():
         bare = _without_versions(part)
         yield Spelling(label, given if bare == text else _lines(bare))
