@@ -164,7 +164,8 @@ def references() -> pd.DataFrame:
             "pick": scores.index[0],
             "pick - best": regret(scores),
             "worst - best": np.ptp(scores["rmse"]),
-            "good ones lead": set(scores.index[:3]) == set(BLOOD_STUDIES),
+            "place of mislabelled": scores.index.get_loc("mislabelled") + 1,
+            "place of few genes": scores.index.get_loc("few genes") + 1,
             "islets left out": "islets" not in scores.index,
         }
     return pd.DataFrame.from_dict(rows, orient="index")
@@ -207,12 +208,14 @@ def cheats() -> pd.DataFrame:
     """Cases in which a method that copies noise, and one that shuffles the samples, rank below the honest one."""
     rows = []
     for case in cases():
-        bd.tl.cross_validate(case.mdata, methods=[copies_noise, shuffled, honest], **case.arguments)
+        bd.tl.cross_validate(case.mdata, methods=[copies_noise, shuffled, honest, "robust"], **case.arguments)
         scores = case.measured.scores(case.mdata)
         row = {"group": case.group, "cases": 1}
         for name in ("copies_noise", "shuffled"):
-            row[f"{name} ranks below"] = scores["score"][name] < scores["score"]["honest"]
-            row[f"{name} errs more"] = scores["rmse"][name] > scores["rmse"]["honest"]
+            is_below, is_worse = scores["score"][name] < scores["score"], scores["rmse"][name] > scores["rmse"]
+            row[f"{name} ranks below robust"] = is_below["robust"]
+            row[f"{name} ranks below honest"] = is_below["honest"]
+            row[f"{name} errs more than honest, yet ranks above it"] = is_worse["honest"] and not is_below["honest"]
         rows.append(row)
     return pd.DataFrame(rows).groupby("group", sort=False).sum().T
 

@@ -105,7 +105,7 @@ def test_one_or_two_samples_are_ranked_by_level(n_samples):
     assert table["tracking"].isna().all()
     assert table["score"].equals(table["level"])
     assert "level alone" in bd.get.summary(mdata)
-    assert [ax.get_visible() for ax in bd.pl.scores(mdata)] == [True, True, False]
+    assert [ax.get_visible() for ax in bd.pl.scores(mdata)] == [True, False, False]
 
 
 def test_references_of_other_genes_types_and_kinds_are_ranked():

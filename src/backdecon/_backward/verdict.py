@@ -21,13 +21,11 @@ def describe(comparison: Comparison) -> list[str]:
         f"Scored on {np.count_nonzero(split.held_out):,} cells of {counted(len(split.subtypes.names), 'subtype')} and "
         f"{len(comparison.markers):,} markers, with zeros={comparison.zeros!r}.{typed}"
     )
-    if comparison.ranking.resampled == "donors":
-        lines.append("The intervals cover the sampling of donors and of bulk samples.")
-    else:
-        reason = "no donors were given" if split.donors is None else "a subtype has fewer than three scored donors"
-        lines.append(
-            f"The intervals cover the sampling of cells only, and of bulk samples, but not of donors: {reason}."
-        )
+    if comparison.ranking.can_rank and comparison.ranking.resampled == "cells":
+        reason = "no `donor_key` was given" if split.donors is None else "a subtype has fewer than three scored donors"
+        lines.append(f"The intervals allow for chance among cells and samples, but not among donors: {reason}.")
+    elif comparison.ranking.can_rank:
+        lines.append("The intervals allow for chance among donors and among samples.")
     return [*lines, describe_left_out(comparison.left_out)]
 
 
@@ -50,9 +48,12 @@ def _no_verdict(comparison: Comparison) -> list[str]:
             "These data cannot rank the methods or hypotheses: none clearly beats the baselines, so none wins.",
             "The gene groups may not vary among these cells, or the cells may not resemble the bulks of their subtype.",
         ]
-    if len(comparison.split.subtypes.names) == 1:
-        reason = "With a single subtype none can: ranking needs subtypes that differ in composition."
-    else:
-        reason = "The subtypes may differ less than the methods err, or the cells may not be a fair sample of them."
     advice = "`bd.tl.cross_validate` ranks the methods from the bulk's own genes, and needs no subtypes."
-    return ["These data cannot rank the methods: none beats one composition for all samples.", reason, advice]
+    if len(comparison.split.subtypes.names) == 1:
+        need = "that takes two or more kinds of sample (`subtype_key`) among both the cells and the bulk"
+        return [f"These data cannot rank the methods: {need}.", advice]
+    return [
+        "These data cannot rank the methods: none beats one composition for all samples.",
+        "The subtypes may differ less than the methods err, or the cells may not be a fair sample of them.",
+        advice,
+    ]

@@ -11,7 +11,9 @@ from .marker_panel import MarkerPanel, log_residuals
 N_FOLDS = 2
 """Each gene is held out once, and a method runs three times in all. More folds would cost more than they tell."""
 N_GROUPS = 10
-"""Genes, and then samples, are left out in so many groups to find the uncertainty of an error."""
+"""Genes, and then samples, are played down in so many groups to find the uncertainty of an error."""
+PLAYED_DOWN = 0.5
+"""The weight that such a group loses. Without one of three samples, any correlation would be perfect."""
 LEAST_ERROR = 0.005
 """Added to each error, so that data without noise do not make much of nothing."""
 
@@ -44,10 +46,10 @@ def prediction_errors(test: MarkerTest, fractions: Floats) -> Floats:
     The error of level is the markers' mean absolute log ratio to their prediction. That of tracking is one less the
     correlation over the samples of a type's markers with their prediction. Every type counts alike in both.
 
-    Returns their logarithms, as 2 x replicates. The first replicate has all the data; the others each leave out a group
+    Returns their logarithms, as 2 x replicates. The first replicate has all the data; the others each play down a group
     of genes or of samples, for `standard_error`.
     """
-    panel, samples = test.panel, _leaving_out(test.bulk.shape[1])[1:].T
+    panel, samples = test.panel, _replicate_weights(test.bulk.shape[1])[1:].T
 
     def mean(values: Floats) -> Floats:
         return np.concatenate([values.mean(axis=-1), values[..., 0, :] @ samples], axis=-1)
@@ -75,20 +77,20 @@ def _changes(logs: Floats, types: Ints) -> Floats:
 
 
 def _by_type(values: Floats, types: Ints, *, winsorised: bool = False) -> Floats:
-    """Average genes x samples within each type, whole and without each group of genes: types x replicates x samples."""
+    """Average genes x samples within each type, in each replicate of the genes: types x replicates x samples."""
     means = []
     for own in np.split(values, np.flatnonzero(np.diff(types)) + 1):
         if winsorised:  # a wrong fraction moves all of a type's markers, and a few must not pass for that
             ordered, quarter = np.sort(own, axis=0), len(own) // 4
             own = np.clip(own, ordered[quarter], ordered[-1 - quarter])
-        means.append(_leaving_out(len(own)) @ own)
+        means.append(_replicate_weights(len(own)) @ own)
     return np.array(means)
 
 
 def standard_error(replicates: Floats) -> Floats:
     """Return the jackknife's error, over genes and samples together, of values whose last axis is the replicates."""
     parts = np.split(replicates[..., 1:], 2, axis=-1)
-    return np.sqrt((N_GROUPS - 1) * sum(part.var(axis=-1) for part in parts))
+    return np.sqrt((N_GROUPS - 1) * sum(part.var(axis=-1) for part in parts)) / PLAYED_DOWN
 
 
 def translation(profiles: Floats, types: list[str], other_profiles: Floats, other_types: list[str]) -> Floats:
@@ -109,7 +111,7 @@ def translation(profiles: Floats, types: list[str], other_profiles: Floats, othe
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-def _leaving_out(n: int) -> Floats:
-    """Return weights, replicates x items, of the mean of all items and of the means without each group."""
-    kept = (np.arange(n) % N_GROUPS != np.arange(-1, N_GROUPS)[:, None]) | (n == 1)
+def _replicate_weights(n: int) -> Floats:
+    """Return weights, replicates x items, of the mean of all items and of the means with each group played down."""
+    kept = 1 - PLAYED_DOWN * (np.arange(n) % N_GROUPS == np.arange(-1, N_GROUPS)[:, None])
     return kept / kept.sum(axis=1, keepdims=True)

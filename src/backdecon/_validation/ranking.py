@@ -153,7 +153,10 @@ class CrossValidation:
         basis = basis if self.has_tracking else f"level alone, since tracking needs {TRACKING_SAMPLES} samples"
         lines.append(f"Scored on {n_markers:,} markers in {counted(len(self.samples), 'sample')}, by {basis}.")
         if outside := [own.model for own in self.models if not own.held_out]:
-            lines.append(f"Not held out: {', '.join(outside)}. Having seen the scored genes favours a result.")
+            lines.append(
+                f"Not held out: {', '.join(outside)}. A result from another program may have seen the scored genes, "
+                "which flatters it."
+            )
         return [*lines, describe_left_out(self.left_out)]
 
     def pack(self) -> dict[str, Any]:

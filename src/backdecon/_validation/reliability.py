@@ -116,10 +116,10 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
             return f"too like {types[likeness.argmax()]}"
         if is_faint:
             return "too few markers"
-        if mean[k] < RARE:
-            return "too rare"
         if consistency[k] >= RELIABLE:
             return "its markers agree with each other, but not with this result"
+        if mean[k] < RARE:
+            return "too rare"
         if np.sqrt(variance[k]) < STEADY * mean[k]:
             return "hardly differs between samples"
         return "its markers disagree" if has_markers[k] else "the other types' markers disagree"

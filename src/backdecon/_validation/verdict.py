@@ -35,4 +35,6 @@ def describe_rivals(rivals: pd.DataFrame) -> str:
 
 def describe_left_out(left_out: Mapping[str, str]) -> str:
     """Name what took no part, with the reasons. Empty if all did."""
-    return f"Left out: {'; '.join(f'{name} ({why})' for name, why in left_out.items())}." if left_out else ""
+    # The warning of a failure gave its whole message.
+    reasons = [f"{name} ({why.partition('. ')[0].rstrip('.')})" for name, why in left_out.items()]
+    return f"Left out: {'; '.join(reasons)}." if reasons else ""

@@ -59,12 +59,14 @@ def scores(
     show: bool | None = None,
     save: Save = None,
 ) -> list[Axes]:
-    """Draw the ranking of a comparison under its verdict. The best model is at the top, and further right is better.
+    """Draw which method did best, under a sentence with the verdict. Further up and further right is better.
 
-    The first panel has the score, with the 95% interval of its distance from the best. The other two split it: for
-    :func:`backdecon.tl.cross_validate` into level and tracking, for :func:`backdecon.tl.backward` into what the types'
-    profiles lose and what the fractions lose. A panel that is the same for all models is hidden. If the data cannot
-    rank the models, none is marked as better or worse.
+    The first panel has each model's score. The dotted line is the best score, and a model whose 95% interval reaches
+    it cannot be told from the best. If the data cannot rank the models, none is marked as better or worse.
+
+    The other two panels say why. After :func:`backdecon.tl.cross_validate` they show whether a model gets the amounts
+    right (level) and the differences between samples (tracking). After :func:`backdecon.tl.backward` they show whether
+    it loses by its profiles of the types or by its fractions. A panel that tells nothing is hidden.
 
     Parameters
     ----------
@@ -157,9 +159,10 @@ def _best(rows: pd.DataFrame, n_models: int | None) -> pd.DataFrame:
 
 
 def _prediction_parts(rows: pd.DataFrame) -> list[_BarPanel]:
+    """Split the score. Without tracking, the level would only repeat it."""
     return [
-        _BarPanel(rows["level"], "Level: how many?", "Share of error removed"),
-        _BarPanel(rows["tracking"], "Tracking: more in which samples?", "Share of error removed"),
+        _BarPanel(rows["level"].where(rows["tracking"].notna()), "Level: how many?", "Share of error removed"),
+        _BarPanel(rows["tracking"], "Tracking: more in which samples?", "Correlation with the markers"),
     ]
 
 
