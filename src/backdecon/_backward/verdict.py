@@ -23,9 +23,9 @@ def describe(comparison: Comparison) -> list[str]:
     )
     if comparison.ranking.can_rank and comparison.ranking.resampled == "cells":
         reason = "no `donor_key` was given" if split.donors is None else "a subtype has fewer than three scored donors"
-        lines.append(f"The intervals allow for chance among cells and samples, but not among donors: {reason}.")
+        lines.append(f"The intervals allow for chance in samples and cells only, not in donors: {reason}.")
     elif comparison.ranking.can_rank:
-        lines.append("The intervals allow for chance among donors and among samples.")
+        lines.append("The intervals allow for chance in samples and in donors.")
     return [*lines, describe_left_out(comparison.left_out)]
 
 
