@@ -106,7 +106,7 @@ EXACT = {
         lambda: cells(logged(COUNTS), obs={"total_counts": logged(COUNTS).sum(axis=1)}),
         "Recovering",
     ),
-    "rounded CPM": (lambda: cells(normalised(COUNTS, 1e7).round()), "Recovering"),
+    "rounded CPM": (lambda: cells(normalised(COUNTS, 1e8).round()), "Recovering"),
     "true counts beside SCTransform's totals": (
         lambda: cells(COUNTS, obs={"nCount_SCT": equalised(COUNTS).sum(axis=1), "nCount_RNA": TOTALS}),
         "Cell sizes come from the cells' total counts",
