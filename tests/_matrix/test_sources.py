@@ -102,12 +102,21 @@ def test_the_cells_are_read_twice_however_many_methods_are_compared(source, tmp_
     assert sum(n_read) == 2 * 240
 
 
-def test_a_file_stored_gene_by_gene_is_refused(cells, bulk, tmp_path):
+def test_a_file_stored_gene_by_gene_is_refused_only_if_large(cells, bulk, in_memory, tmp_path, monkeypatch):
     cells.X = cells.X.tocsc()
     cells.write_h5ad(tmp_path / "cells.h5ad")
     backed = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    assert_same(results(backed), in_memory)
+    monkeypatch.setattr(rows, "MAX_VALUES_PER_CHUNK", 100)
     with pytest.raises(ValueError, match="gene by gene"):
         bd.tl.deconvolve(bd.pp.combine(backed, bulk), "cell_type")
+    backed.file.close()
+
+
+def test_a_file_without_x_is_read_from_its_layer(cells, tmp_path):
+    ad.AnnData(None, cells.obs, cells.var, layers={"counts": cells.X}).write_h5ad(tmp_path / "cells.h5ad")
+    backed = ad.read_h5ad(tmp_path / "cells.h5ad", backed="r")
+    np.testing.assert_allclose(bd.pp.reference(backed, "cell_type").X, bd.pp.reference(cells, "cell_type").X)
     backed.file.close()
 
 

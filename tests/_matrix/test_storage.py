@@ -238,7 +238,7 @@ def test_raw_follows_genes_that_were_renamed(genes):
         (GENES[:4], {"feature_types": ("Gene Expression", "Antibody Capture")}),
         (GENES[:4], {"Type": ("Gene Expression", "Multiplexing Capture")}),
         (["a", "b"], {"feature_biotype": ("gene", "spike-in"), "feature_type": ("protein_coding", "synthetic")}),
-        (["CD3_TotalSeqB", "ADT-CD4", "HTO1", "ERCC-00002", "chr1:100-600"], {}),
+        (["CD3_TotalSeqB", "ADT-CD4", "Hu.CD19", "CD8_adt", "HTO1", "ERCC-00002", "chr1:100-600"], {}),
     ],
 )
 def test_features_that_are_not_genes_are_left_out(names, var, change, caplog):
@@ -260,6 +260,12 @@ def test_variable_genes_alone_are_warned_of(sign):
     adata.var["highly_variable"] = "flagged" in sign
     with pytest.warns(UserWarning, match=f"only 200 genes.*{sign}.*highly variable"):
         np.testing.assert_allclose(fractions(adata), TRUTH, atol=0.02)
+
+
+def test_a_saved_reference_of_variable_genes_is_warned_of():
+    reference = bd.pp.reference(cells(COUNTS, genes=VARIABLE), "cell_type")
+    with pytest.warns(UserWarning, match="only 200 genes, against 1,200 in the bulk"):
+        fractions(reference)
 
 
 @pytest.mark.parametrize("study", ["pbmc3k", "blood_newman", "brca_tcga", "crc_tcga", "brain_darmanis"])

@@ -35,8 +35,9 @@ def warn(message: str) -> None:
 
 def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
     """Iterate with a progress bar that appears only once the work has proved long."""
-    quiet = _is_silenced() or not _shows_progress.get() or not logger.isEnabledFor(logging.INFO)
-    return tqdm(items, desc=description, total=total, delay=3, leave=False, disable=quiet)
+    if total == 1 or _is_silenced() or not _shows_progress.get() or not logger.isEnabledFor(logging.INFO):
+        return items
+    return tqdm(items, desc=description, total=total, delay=3, leave=False)
 
 
 @contextmanager

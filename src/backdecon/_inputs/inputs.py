@@ -17,7 +17,7 @@ from backdecon._matrix.storage import find_cells, warn_of_cut_genes
 from backdecon._matrix.view import BulkView
 from backdecon._reference.merging import merge_types
 from backdecon._reference.reference import Reference
-from backdecon._reference.saved import from_anndata, is_saved_reference
+from backdecon._reference.saved import from_anndata, is_of_cells, is_saved_reference
 from backdecon._reference.sums import summarise
 from backdecon._store.record import checksums, label_digest
 from backdecon._store.results import sample_ids
@@ -156,6 +156,8 @@ def read_inputs(
     if is_saved_reference(given):
         refuse_layer(layer)
         source, var, match = given, given.var, match_genes(mdata, given.var, bulk.var)
+        if is_of_cells(given):
+            warn_of_cut_genes(var, bulk.n_vars)
     else:
         storage = find_cells(given, layer)
         var, match = storage.var, match_genes(mdata, storage.var, bulk.var)

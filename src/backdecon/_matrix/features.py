@@ -13,16 +13,17 @@ OTHER_KINDS = re.compile(
     r"(antibody|antigen|crispr|multiplexing)\b.*|ab|adt|hto|prot(ein)?|custom|peaks?|atac|spike.?in", re.IGNORECASE
 )
 """What Cell Ranger, Seurat, muon and CELLxGENE call features that are not the cell's own RNA."""
-OTHER_NAMES = re.compile(
-    r"TotalSeq|pAbO$|^(ADT|CITE|HTO|AB|prot)[-_:]|[-_.](ADT|HTO|PROT)$|^(HTO|CMO|Hashtag[-_]?)\d|^ERCC-\d{5}"
-    r"|^chr\w+[:-]\d+-\d+$"
+OTHER_STARTS = re.compile(
+    r"(ADT|adt|CITE|HTO|AB|prot|anti)[-_:]|Hu(Ms)?(Rt)?\.|(HTO|CMO|Hashtag[-_]?)\d|ERCC-\d{5}|chr\w+[:-]\d+-\d+$"
 )
+OTHER_ENDS = ("pAbO", *(mark + word for mark in "-_." for word in ("ADT", "adt", "HTO", "PROT", "prot")))
 VARIABLE_FLAGS = ("highly_variable", "vst.variable", "sct.variable")
 
 
 def are_genes(var: pd.DataFrame) -> Bools:
     """Tell genes from antibodies, hashtags, guides, peaks and spike-ins. A matrix of these alone is taken as it is."""
-    is_other = np.array([OTHER_NAMES.search(str(name)) is not None for name in var.index.tolist()], bool)
+    names = map(str, var.index.tolist())
+    is_other = np.array([bool(OTHER_STARTS.match(n)) or n.endswith(OTHER_ENDS) or "TotalSeq" in n for n in names], bool)
     for name, column in var.items():
         if KIND_COLUMNS.search(str(name)):
             is_other |= column.isin([kind for kind in column.unique() if OTHER_KINDS.fullmatch(str(kind))]).to_numpy()

@@ -41,11 +41,17 @@ def is_by_gene(matrix: Any) -> bool:
     """Tell whether a matrix on disk is stored in whole columns, and cannot be read as one chunk."""
     if is_dask(matrix):
         return matrix.numblocks[0] == 1 < matrix.numblocks[1] and matrix.size > MAX_VALUES_PER_CHUNK
+    return _is_csc_file(matrix) and _n_values(matrix) > MAX_VALUES_PER_CHUNK
+
+
+def _is_csc_file(matrix: Any) -> bool:
     return not sparse.issparse(matrix) and getattr(matrix, "format", None) == "csc"
 
 
 def by_rows(matrix: Any) -> Any:
     """Return the matrix in a form whose rows can be read in turn."""
+    if _is_csc_file(matrix):
+        matrix = matrix.to_memory()
     if sparse.issparse(matrix):
         return matrix.tocsr()
     return matrix.rechunk({1: -1}) if is_dask(matrix) else matrix
@@ -62,7 +68,7 @@ def scattered_rows(matrix: Any, n: int) -> Ints:
 
 def read_rows(matrix: Any, rows: Ints) -> sparse.csr_array:
     """Copy a few rows, given in ascending order."""
-    return sparse.csr_array(_in_memory((by_rows(matrix) if is_dask(matrix) else matrix)[rows]))
+    return sparse.csr_array(_in_memory((matrix if sparse.issparse(matrix) else by_rows(matrix))[rows]))
 
 
 def reduce_rows(
@@ -100,12 +106,13 @@ def spans(matrix: Any) -> list[slice]:
 
 
 def _rows_per_block(matrix: Any) -> int:
-    n_rows, n_columns = matrix.shape
+    return max(1, int(matrix.shape[0] * VALUES_PER_BLOCK // max(_n_values(matrix), 1)))
+
+
+def _n_values(matrix: Any) -> int:
     if sparse.issparse(matrix):
-        n_values = matrix.nnz
-    else:
-        n_values = matrix.group["data"].shape[0] if hasattr(matrix, "group") else n_rows * n_columns
-    return max(1, int(n_rows * VALUES_PER_BLOCK // max(n_values, 1)))
+        return matrix.nnz
+    return matrix.group["data"].shape[0] if hasattr(matrix, "group") else matrix.shape[0] * matrix.shape[1]
 
 
 def _read(matrix: Any, rows: Rows) -> RawRows:

@@ -124,20 +124,21 @@ def find_cells(adata: AnnData, layer: str | None) -> Storage:
     return storage
 
 
-def warn_of_cut_genes(storage: Storage, n_bulk_genes: int = 0) -> None:
-    """Warn of cells that have kept only their variable genes, or another small part."""
-    n_genes = len(storage.var)
-    if are_all_variable(storage.var):
+def warn_of_cut_genes(cells: Storage | pd.DataFrame, n_bulk_genes: int = 0) -> None:
+    """Warn of cells, or of the genes of a reference made from them, if only the variable genes or a few were kept."""
+    var = cells.var if isinstance(cells, Storage) else cells
+    if are_all_variable(var):
         sign = "all of them flagged as variable"
-    elif (share := share_of_genes_kept(storage.obs, storage.probe)) < 0.5:
+    elif isinstance(cells, Storage) and (share := share_of_genes_kept(cells.obs, cells.probe)) < 0.5:
         sign = f"{share:.0%} of those that `.obs` says were detected"
-    elif n_genes <= min(FEW_GENES, n_bulk_genes / 4):
+    elif len(var) <= min(FEW_GENES, n_bulk_genes / 4):
         sign = f"against {n_bulk_genes:,} in the bulk"
     else:
         return
     warn(
-        f"The cells in {storage.slot} have only {n_genes:,} genes, {sign}. Fractions are less accurate from highly "
-        "variable genes alone. Use the object with all genes, or keep that in `.raw`."
+        f"The cells in {cells.slot if isinstance(cells, Storage) else 'the reference'} have only {len(var):,} genes, "
+        f"{sign}. Fractions are less accurate from highly variable genes alone. Use the object with all genes, or "
+        "keep that in `.raw`."
     )
 
 
@@ -148,7 +149,7 @@ def _storages(adata: AnnData) -> dict[str, Storage]:
     names = sorted(filter(None, adata.layers), key=lambda name: not NAMED_AS_COUNTS.search(name))
     layers = {name: Storage(adata.layers[name], f"`.layers[{name!r}]`", adata.obs, adata.var, base) for name in names}
     found = {name: layers[name] for name in ["counts"] if name in layers}
-    if adata.X is not None:
+    if "X" in adata.file if adata.isbacked else adata.X is not None:
         found[X] = Storage(adata.X, "`.X`", adata.obs, adata.var, base)
     if adata.raw is not None:
         found[RAW] = Storage(adata.raw.X, "`.raw`", adata.obs, raw_var(adata), base)

@@ -29,6 +29,11 @@ def is_saved_reference(adata: AnnData | None) -> bool:
     return adata is not None and KEY in adata.uns
 
 
+def is_of_cells(adata: AnnData) -> bool:
+    """Tell whether a saved reference was made from single cells."""
+    return _checked(adata)["kind"] == "cells"
+
+
 def types_column(adata: AnnData) -> str:
     """Return the column of a reference's ``.obs`` that holds its types."""
     return adata.uns[KEY]["groupby"]

@@ -72,6 +72,8 @@ def combine(
     >>> list(mdata.mod)
     ['sc', 'bulk']
     """
+    if isinstance(sc, MuData):
+        raise TypeError(f"`sc` is a MuData of {listed(sc.mod)}. Pass the modality that holds the RNA, as `sc['rna']`.")
     if sc is not None and not isinstance(sc, AnnData):
         raise TypeError(f"`sc` must be an AnnData, found {type(sc).__name__}. Ready profiles go to `signature=`.")
     if not isinstance(bulk, AnnData | pd.DataFrame):
