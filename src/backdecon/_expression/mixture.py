@@ -31,6 +31,8 @@ _ROUNDS = 2
 _LEARNING_GENES = (300, 1500)
 _LEARNING_ENTRIES = 10**7
 _MARKERS = 40
+_MISSING_MARKERS = (20, 200)
+"""So many are chosen, among at most so many."""
 _EFFECTIVE_GENES = 1000
 _BATCH_ENTRIES = 2**19
 
@@ -83,7 +85,7 @@ class CohortMixture:
         """Learn the noise and the errors of the fractions from some genes, and then fit all."""
         reads_per_unit = tissue.reads_per_unit.astype(np.float32)
         logged = np.log(tissue.bulk + 0.5 / np.median(reads_per_unit), dtype=np.float32)
-        given = _with_background(tissue, logged)
+        given = _with_background(tissue, logged, design)
         level, level_variance = _level_prior(tissue, given.mean(axis=0))
         ones = np.ones(len(logged))
         genes = GeneData(logged, np.ones_like(logged), level, level_variance, ones, 4 * ones)
@@ -115,15 +117,13 @@ class CohortMixture:
     def explained(self, *, with_variable: bool = False) -> tuple[Floats, Floats, Floats]:
         """Return the types' shares of each gene, the residuals, and what composition predicts, per million."""
         shares, mixed = shares_of_gene(self.level, self.amounts)
-        design = self.design
-        if with_variable and design.variable.any():
-            design = replace(design, covariates=np.column_stack([design.covariates, design.variable]))
+        design = self.design.with_variable_free if with_variable else self.design
         residuals = free_residuals(self.genes.logged - mixed, self.genes.weights, design).astype(np.float32)
         return shares, residuals, np.exp(mixed + (self.genes.logged - mixed).mean(axis=1, keepdims=True))
 
     @property
     def _freedom(self) -> int:
-        return max(self.design.freedom - int(self.design.variable.any()), 1)
+        return max(self.design.with_variable_free.freedom, 1)
 
     def _refitted(self) -> Self:
         def fit(part: CohortMixture) -> tuple[Floats]:
@@ -165,7 +165,7 @@ class CohortMixture:
         return self.amounts * np.clip(1 + step, 0.25, 4)
 
 
-def _with_background(tissue: Tissue, logged: Floats) -> Floats:
+def _with_background(tissue: Tissue, logged: Floats, design: Terms) -> Floats:
     """Return the amounts, with a last type for what the reference lacks."""
     known = tissue.fractions + _LEAST_AMOUNT * tissue.fractions.mean(axis=0) + 1e-4
     lacking = np.maximum(1 - tissue.fractions.sum(axis=1), 0)
@@ -174,10 +174,7 @@ def _with_background(tissue: Tissue, logged: Floats) -> Floats:
         return np.column_stack([known, np.full(len(known), _BACKGROUND / 10)])
     if lacking.mean() > _BACKGROUND:
         return np.column_stack([known, lacking + _LEAST_AMOUNT * lacking.mean()])
-    # A gene that is high in only some samples was switched on there, and marks no type.
-    steady = np.quantile(logged, 0.1, axis=1) - np.log(tissue.profiles @ known.mean(axis=0))
-    candidates = np.argsort(-steady)[: 5 * _MARKERS]
-    markers = logged[candidates[_moving_together(logged[candidates] - np.log(tissue.profiles[candidates] @ known.T))]]
+    markers = logged[_missing_markers(logged, tissue.profiles, known, design)]
     background = np.exp(np.median(markers - markers.mean(axis=1, keepdims=True), axis=0))
     return np.column_stack([known, background * _BACKGROUND / background.mean()])
 
@@ -205,13 +202,24 @@ def _level_prior(tissue: Tissue, usual: Floats) -> tuple[Floats, Floats]:
     return level, variance * (1 - is_foreign * gain * shares)
 
 
-def _moving_together(residuals: Floats) -> Ints:
-    """Find the genes that follow the leading pattern: a type's markers do, and a platform's favourites do not."""
-    centred = residuals - residuals.mean(axis=1, keepdims=True)
-    centred /= centred.std(axis=1, keepdims=True) + 0.2
-    loadings = np.linalg.eigh(centred @ centred.T)[1][:, -1]
-    loadings *= np.sign((loadings**3).sum())
-    return np.argsort(-loadings)[: min(_MARKERS, max(np.count_nonzero(loadings > loadings.max() / 2), 1))]
+def _missing_markers(logged: Floats, profiles: Floats, known: Floats, design: Terms) -> Ints:
+    """Find the markers of a type that the reference lacks.
+
+    They exceed the prediction in all samples, unlike genes that were switched on. Within the groups they move together,
+    unlike those that a platform favours, and not with a known type, unlike those of a state that the reference missed.
+    """
+    excess = np.quantile(logged, 0.1, axis=1) - np.log(profiles @ known.mean(axis=0))
+    candidates = np.argsort(-excess)[: int(np.clip(len(excess) // 20, *_MISSING_MARKERS))]
+    moves, types = (
+        free_residuals(values, np.ones_like(values), design.with_variable_free)
+        for values in (logged[candidates], np.log(known.T))
+    )
+    types /= np.linalg.norm(types, axis=1, keepdims=True) + 1e-9
+    along = moves @ types.T
+    moves -= along.max(axis=1, keepdims=True) * types[along.argmax(axis=1)]
+    moves /= moves.std(axis=1, keepdims=True) + 0.2
+    loadings = np.linalg.eigh(moves @ moves.T)[1][:, -1]
+    return candidates[np.argsort(-loadings * np.sign((loadings**3).sum()))[: _MISSING_MARKERS[0]]]
 
 
 def _learning_genes(mixture: CohortMixture) -> Ints:

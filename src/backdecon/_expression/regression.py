@@ -45,6 +45,13 @@ class Terms:
         """The degrees of freedom that the covariates and subjects leave."""
         return len(self.variable) - len(self.columns) - (0 if self.subjects is None else len(self.subjects))
 
+    @property
+    def with_variable_free(self) -> Self:
+        """The same, with the variable among the covariates."""
+        if not self.variable.any():
+            return self
+        return replace(self, covariates=np.column_stack([self.covariates, self.variable]))
+
     def within_subjects(self, values: Floats, weights: Floats) -> Floats:
         """Subtract each subject's weighted mean along the last axis."""
         if self.subjects is None:
