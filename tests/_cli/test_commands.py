@@ -1,6 +1,9 @@
 import logging
 import os
+import re
 import shlex
+import shutil
+import signal
 import sys
 
 import mudata
@@ -15,17 +18,23 @@ from backdecon._core.threads import n_threads
 DECONVOLVE = "deconvolve reference.h5ad counts.tsv --metadata samples.csv -o out/first"
 
 
-@pytest.fixture
-def example(tmp_path, monkeypatch):
-    """Files in the working folder, and the same data for Python."""
-    monkeypatch.chdir(tmp_path)
+@pytest.fixture(scope="module")
+def prepared(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("inputs")
     data = bd.datasets.pbmc_mixtures()
     cells, bulk = data["sc"], data["bulk"][:15].copy()
-    cells.write_h5ad("cells.h5ad")
-    bd.pp.reference(cells, "cell_type").write_h5ad("reference.h5ad")
-    bulk.to_df().T.to_csv("counts.tsv", sep="\t")
-    bulk.obs.assign(age=np.arange(15) % 4).to_csv("samples.csv", index_label="sample")
-    yield bd.pp.combine(cells, bulk)
+    cells.write_h5ad(folder / "cells.h5ad")
+    bd.pp.reference(cells, "cell_type").write_h5ad(folder / "reference.h5ad")
+    bulk.to_df().T.to_csv(folder / "counts.tsv", sep="\t")
+    bulk.obs.assign(age=np.arange(15) % 4).to_csv(folder / "samples.csv", index_label="sample")
+    return folder, bd.pp.combine(cells, bulk)
+
+
+@pytest.fixture
+def example(prepared, tmp_path, monkeypatch):
+    """Files in the working folder, and the same data for Python."""
+    monkeypatch.chdir(shutil.copytree(prepared[0], tmp_path, dirs_exist_ok=True))
+    yield prepared[1].copy()
     logging.getLogger("backdecon").setLevel("INFO")
 
 
@@ -90,12 +99,15 @@ def test_options_are_those_of_python(example, tmp_path, options, function, argum
         (f"{DECONVOLVE} --method lsfit --method dwls", 1, "need --cross-validate"),
         (f"{DECONVOLVE} --method best", 1, "'best'"),
         (f"{DECONVOLVE} --groups subtype --control nobody", 1, "--control 'nobody'"),
+        ("deconvolve counts.tsv reference.h5ad -o new", 1, "Name the reference first"),
+        ("reference cut.h5ad --groupby cell_type -o new.h5ad", 1, "Cannot read cut.h5ad"),
         ("report cells.h5ad -o report.html", 1, "cells.h5ad"),
     ],
 )
 def test_an_error_is_one_line_and_changes_no_file(example, tmp_path, capsys, line, status, message):
     (tmp_path / "out/first").mkdir(parents=True)
     (tmp_path / "out/first/proportions.tsv").write_text("earlier")
+    (tmp_path / "cut.h5ad").write_bytes((tmp_path / "cells.h5ad").read_bytes()[:5000])
     before = files(tmp_path)
     capsys.readouterr()
     assert run(line) == status
@@ -105,12 +117,21 @@ def test_an_error_is_one_line_and_changes_no_file(example, tmp_path, capsys, lin
     assert files(tmp_path) == before
 
 
-def test_an_interrupted_run_leaves_nothing(example, tmp_path, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
+def test_a_failed_library_is_one_warning_and_an_empty_row(example, tmp_path, capsys):
+    counts = pd.read_csv("counts.tsv", sep="\t", index_col=0)
+    counts["mixture 3"] //= 1000
+    counts.to_csv("counts.tsv", sep="\t")
+    capsys.readouterr()
+    assert run(DECONVOLVE) == 0
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert re.fullmatch(r"Warning: .*'mixture 3'.* See the report\.", warning)
+    assert fractions(tmp_path).isna().all(axis=1).tolist() == [k == 2 for k in range(15)]
 
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_nothing(example, tmp_path, monkeypatch, sent):
     before = files(tmp_path)
-    monkeypatch.setattr(mudata.MuData, "write_h5mu", interrupt)
+    monkeypatch.setattr(mudata.MuData, "write_h5mu", lambda *_: signal.raise_signal(sent))
     assert run(f"{DECONVOLVE} --method lsfit") == 130
     assert files(tmp_path) == before
 

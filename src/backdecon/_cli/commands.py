@@ -1,7 +1,8 @@
 """The commands."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import mudata
 from anndata import AnnData
 
 import backdecon as bd
+from backdecon._core.messages import listed, logger
 from backdecon._core.replacing import replacing
 
 from .options import EXISTING, NEW_FILE, cell_options, group_options, run_options
@@ -35,7 +37,7 @@ def backdecon() -> None:
 @cell_options
 @run_options
 def reference(cells: Path, output: Path, **cell_arguments: Any) -> None:
-    """Reduce labelled cells to a small reference, for any number of cohorts.
+    """Reduce labelled cells to a small reference.
 
     CELLS is an .h5ad file or a .zarr folder of single cells or of purified samples, or a table of genes x types.
     """
@@ -99,6 +101,10 @@ def deconvolve(reference: Path, bulk: Sequence[Path], output: Path, **options: A
         wanted = wanted[0] if len(wanted) == 1 else wanted or None
         files = bulk[0] if len(bulk) == 1 else bulk
         samples = bd.io.read_bulk(files, samples=wanted, **taken("metadata", "sheet", "decimal"))
+        if "backdecon_reference" in samples.uns:
+            raise ValueError(f"{bulk[0]} is a reference. Name the reference first, and then the bulk.")
+        design = taken("groups", "control", "covariates", "pair_key")
+        _check_design(samples, **design)
         types = _read_reference(reference, **taken("groupby", "donor_key", "layer", "malignant"))
         mdata = bd.pp.combine(types, samples, **taken("gene_table", "ignore_case", "log_base"))
         if options.pop("cross_validate"):
@@ -106,7 +112,7 @@ def deconvolve(reference: Path, bulk: Sequence[Path], output: Path, **options: A
         else:
             bd.tl.deconvolve(mdata, **({"method": methods[0]} if methods else {}), **taken("unknown", "fraction"))
         bd.get.proportions(mdata).to_csv(table, sep="\t", index_label="sample")
-        _write_report(mdata, page, None, **options)
+        _write_report(mdata, page, None, **design)
         mdata.write_h5mu(results)
 
 
@@ -116,23 +122,50 @@ def deconvolve(reference: Path, bulk: Sequence[Path], output: Path, **options: A
 @click.option("--key", metavar="NAME", help="The result to report.  [default: the latest]")
 @group_options
 @run_options
-def report(results: Path, output: Path, key: str | None, **group_arguments: Any) -> None:
+def report(results: Path, output: Path, key: str | None, **design: Any) -> None:
     """Write a report again: for Excel, or with other groups.
 
     RESULTS is the results.h5mu from `backdecon deconvolve`, or a MuData that you saved in Python.
     """
     if results.suffix != ".h5mu":
         raise ValueError(f"RESULTS must be an .h5mu file, as `backdecon deconvolve` writes it; found {results.name!r}.")
-    _write_report(mudata.read_h5mu(results), output, key, **group_arguments)
+    mdata = _opened(mudata.read_h5mu, results)
+    if "bulk" not in mdata.mod:
+        raise KeyError(f"{results} has no modality 'bulk', only {listed(mdata.mod)}.")
+    _check_design(mdata.mod["bulk"], **design)
+    with _drafts([output], inputs=[results]) as (draft,):
+        _write_report(mdata, draft, key, **design)
 
 
 def _read_reference(path: Path, malignant: Sequence[str], **cell_arguments: str | None) -> AnnData:
-    readers: dict[str, Any] = {
-        ".h5ad": lambda path: anndata.read_h5ad(path, backed="r"),
+    readers: dict[str, Callable[[Path], Any]] = {
+        ".h5ad": partial(anndata.read_h5ad, backed="r"),
         ".zarr": anndata.experimental.read_lazy,
     }
-    data = readers.get(path.suffix, bd.io.read_signature)(path)
+    if path.suffix.lower() in (".h5mu", ".h5", ".loom", ".h5seurat"):
+        raise ValueError(f"Cells must be an .h5ad file or a .zarr folder, found {path.name!r}. Convert it first.")
+    data = _opened(readers[path.suffix], path) if path.suffix in readers else bd.io.read_signature(path)
     return bd.pp.reference(data, malignant=malignant or None, **cell_arguments)
+
+
+def _opened(read: Callable[[Path], Any], path: Path) -> Any:
+    """Name the file in the errors of anndata and mudata, which do not."""
+    try:
+        return read(path)
+    except (OSError, TypeError, KeyError) as error:
+        raise OSError(
+            f"Cannot read {path} as {path.suffix}. It may be cut short, or of another kind: {error}"
+        ) from error
+
+
+def _check_design(
+    bulk: AnnData, groups: Sequence[str], control: str | None, covariates: Sequence[str], pair_key: str | None
+) -> None:
+    """Find a mistyped column before the fit, which may take minutes."""
+    if not groups and (control is not None or covariates or pair_key):
+        raise ValueError("--control, --covariate and --pair-key need --groups, the column to compare.")
+    if absent := [name for name in filter(None, [*groups, *covariates, pair_key]) if name not in bulk.obs]:
+        raise KeyError(f"The metadata has no column {listed(absent)}. It has {listed(bulk.obs.columns, 15)}.")
 
 
 def _write_report(
@@ -140,8 +173,6 @@ def _write_report(
 ) -> None:
     compared: Sequence[Any] | None = groups or None
     if control is not None or any(design.values()):
-        if not groups:
-            raise ValueError("--control, --covariate and --pair-key need --groups, the column to compare.")
         compared = [bd.tl.differences(mdata, column, reference=control, key=key, **design) for column in groups]
     bd.io.write_report(mdata, path, key, groups=compared)
 
@@ -154,6 +185,7 @@ def _drafts(outputs: Sequence[Path], inputs: Sequence[Path | None]) -> Iterator[
             raise ValueError(f"{output} is an input, and would be overwritten. Choose another --output.")
     with ExitStack() as stack:
         yield [stack.enter_context(replacing(output)) for output in outputs]
+    logger.info(f"Wrote {', '.join(map(str, outputs))}")
 
 
 @contextmanager

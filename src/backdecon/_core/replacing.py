@@ -13,7 +13,8 @@ def replacing(path: Path) -> Iterator[Path]:
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
     if not path.parent.is_dir():
         raise FileNotFoundError(f"There is no folder {path.parent} to write {path.name} in. Create it first.")
-    with TemporaryDirectory(prefix=".backdecon-", dir=path.parent) as folder:
+    target = path.resolve()  # a link stays a link
+    with TemporaryDirectory(prefix=".backdecon-", dir=target.parent) as folder:
         draft = Path(folder, path.name)
         yield draft
-        draft.replace(path)
+        draft.replace(target)
