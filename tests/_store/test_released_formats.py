@@ -26,6 +26,10 @@ def test_fractions_and_intervals_are_read(stored):
     assert (bd.get.proportions(stored, bound="lower") < fractions).all(axis=None)
 
 
+def test_the_summary_describes_the_result_that_the_getters_give(stored):
+    assert f"describes the result {bd.get.reliability(stored).attrs['key']!r}" in bd.get.summary(stored)
+
+
 def test_comparisons_are_read(stored):
     scores = bd.get.scores(stored, "labelled").set_index(["model", "table"])
     assert scores.loc[("lsfit", "reference"), "bic"] == pytest.approx(-6890.446721)

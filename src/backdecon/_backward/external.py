@@ -10,6 +10,7 @@ from backdecon._core.messages import listed
 from backdecon._core.types import EXTERNAL, Floats, Ints
 from backdecon._inputs.gene_groups import find_genes
 from backdecon._inputs.inputs import Inputs
+from backdecon._methods.screening import screened
 from backdecon._store.results import Result
 from backdecon._tables.checks import aligned_fractions, checked_signature
 from backdecon._tables.labels import as_text
@@ -36,9 +37,10 @@ def external_candidates(
         if expression is not None and set(signature.columns) != set(expression.types):
             expression = None
     types = expression.types if expression is not None else list(signature.columns)  # type: ignore[union-attr]
-    candidates = []
+    samples, candidates = inputs.bulk.obs_names, []
+    failed = samples.delete(screened(inputs).view(genes).samples)
     for model, table in tables.items():
-        fractions = aligned_fractions(table, inputs.bulk.obs_names, types, f"The result {model!r}").to_numpy()
+        fractions = aligned_fractions(table, samples, types, f"The result {model!r}", optional=failed).to_numpy()
         if table.attrs.get("calibrated_on") == "cells":
             raise ValueError(f"The result {model!r} was calibrated on these cells, so they cannot judge it.")
         kind = fraction or table.attrs.get("fraction", "cell")

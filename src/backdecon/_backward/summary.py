@@ -5,7 +5,8 @@ from mudata import MuData
 
 from backdecon._core.fractions import FRACTION_NAMES
 from backdecon._core.messages import counted, listed
-from backdecon._store.reading import StoredResult, find_result, result_keys
+from backdecon._matrix.sizes import GUESSED
+from backdecon._store.reading import StoredResult, find_result, stored_results
 from backdecon._store.results import FLAGS, OWN_COPY, UNKNOWN
 from backdecon._store.slots import ledger
 from backdecon._validation.reliability import RELIABLE, stored_reliability, unreliable_types
@@ -22,16 +23,19 @@ def summary_text(mdata: MuData, key: str | None, bulk_mod: str) -> str:
     """Describe what is stored under a key; without one, what the latest call stored."""
     comparisons = comparison_keys(mdata) if isinstance(mdata, MuData) else []
     # A comparison can be described from the MuData alone, whatever its bulk is called.
-    results = [] if comparisons and bulk_mod not in mdata.mod else result_keys(mdata, bulk_mod)
+    results = {} if comparisons and bulk_mod not in mdata.mod else stored_results(mdata, bulk_mod)
+    # `tl.score` makes a comparison the latest and stores no result. Older files have only the order of the results.
     runs = {name: record["run"] for name, record in ledger(mdata).get("records", {}).items()}
-    keys = sorted(
-        dict.fromkeys(results + comparisons), key=lambda own: max(runs.get(own, 0), runs.get(OWN_COPY + own, 0))
-    )
+    latest = {own: max(runs.get(own, 0), runs[OWN_COPY + own]) if OWN_COPY + own in runs else 0 for own in results}
+    latest |= {own: runs[own] for own in comparisons if own not in results}
+    keys = sorted(latest, key=latest.__getitem__)
     key = keys[-1] if key is None and keys else key
 
     if key in comparisons:
-        lines = comparison_sentences(mdata, key)
-        lines += _cautions(find_result(mdata, key, bulk_mod)) if key in results else []
+        _, comparison = read_ranking(mdata, key)
+        lines = describe(comparison) if isinstance(comparison, Comparison) else comparison.describe()
+        if key in results and "method" in results[key].record and comparison.record["function"] != "score":
+            lines += _cautions(find_result(mdata, key, bulk_mod))
     else:
         stored = find_result(mdata, key, bulk_mod)
         lines = _findings(stored) + _cautions(stored)
@@ -72,6 +76,8 @@ def _cautions(stored: StoredResult) -> list[str]:
     flags, lines = stored.flags(), []
     if stored.record["fraction"] != "cell":
         lines.append("These are not shares of the cells: a type with much RNA per cell counts for more.")
+    elif (source := stored.record.get("size_source", "")).startswith(GUESSED):
+        lines.append(f"The cell sizes are {source}, so a type may be too high or too low in all samples alike.")
     reasons = np.unique(flags[flags > 0])
     lines += [f"No result for {listed(stored.bulk.obs_names[flags == flag])}: {FLAGS[flag]}." for flag in reasons]
 

@@ -1,5 +1,7 @@
 """Check tables that come from the user: fractions, signatures, and patterns of up and down."""
 
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 
@@ -12,8 +14,13 @@ SOLVER_SLACK = 1e-6
 LEVELS = {"up": 1, "+": 1, "+1": 1, "1": 1, "neutral": 0, "0": 0, "down": -1, "-": -1, "-1": -1}
 
 
-def aligned_fractions(table: pd.DataFrame, samples: pd.Index, types: list[str] | None, what: str) -> pd.DataFrame:
-    """Order samples x types by name, and scale each sample to a sum of one. Without `types`, any will do."""
+def aligned_fractions(
+    table: pd.DataFrame, samples: pd.Index, types: list[str] | None, what: str, *, optional: Collection[str] = ()
+) -> pd.DataFrame:
+    """Order samples x types by name, and scale each sample to a sum of one. Without `types`, any will do.
+
+    The `optional` samples get NaN if the table has no fractions for them.
+    """
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"{what} must be a DataFrame of samples x types, found {type(table).__name__}.")
     table = table.rename(index=as_text, columns=as_text)
@@ -22,21 +29,21 @@ def aligned_fractions(table: pd.DataFrame, samples: pd.Index, types: list[str] |
     for kind, names in {"samples": table.index, "types": table.columns}.items():
         if not names.is_unique:
             raise ValueError(f"{what} has the {kind} {listed(names[names.duplicated()])} more than once.")
-    if len(missing := samples.difference(table.index)):
+    if len(missing := samples.difference([*table.index, *optional])):
         raise ValueError(f"{what} lacks the samples {listed(missing)}. Its rows are {listed(table.index)}.")
     if types is not None and set(table.columns) != set(types):
         raise ValueError(
             f"{what} must have the cell types as columns. Missing: {listed([t for t in types if t not in table])}. "
             f"Unknown: {listed(table.columns.difference(types))}. Rename or drop columns; give absent types zeros."
         )
-    table = table.loc[samples, types or table.columns]
+    table = table[types or table.columns].reindex(samples)
     if text := [name for name, dtype in table.dtypes.items() if not pd.api.types.is_numeric_dtype(dtype)]:
         raise ValueError(f"{what} has columns that are not numbers: {listed(text)}.")
     values = table.to_numpy(float, na_value=np.nan)
     is_valid = (np.isfinite(values) & (values >= -SOLVER_SLACK)).all(axis=1) & (values.sum(axis=1) > 0)
-    if not is_valid.all():
-        raise ValueError(f"{what} is negative, missing or all zero for the samples {listed(samples[~is_valid])}.")
-    values = np.maximum(values, 0)
+    if len(faulty := samples[~is_valid & ~samples.isin(optional)]):
+        raise ValueError(f"{what} is negative, missing or all zero for the samples {listed(faulty)}.")
+    values = np.where(is_valid[:, None], np.maximum(values, 0), np.nan)
     return pd.DataFrame(values / values.sum(axis=1, keepdims=True), samples, table.columns)
 
 

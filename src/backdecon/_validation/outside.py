@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -72,14 +73,17 @@ def with_outside_results(
         signature = _named_as_in_bulk(mdata, inputs, checked_signature(signature).rename(columns=as_text))
 
     models = [own for own in ranked.models if own.model not in tables]
+    samples = inputs.bulk.obs_names[rows]
     for name, table in tables.items():
-        what, samples = f"The result {name!r}", inputs.bulk.obs_names[rows]
-        given = set(aligned_fractions(table, samples, None, what).columns)
+        aligned = partial(
+            aligned_fractions, table, samples, what=f"The result {name!r}", optional=samples.delete(ranked.samples)
+        )
+        given = set(aligned(None).columns)
         judge = min(judges, key=lambda judge: len(given ^ set(judge.markers.types)))
         markers = judge.markers
         own = pd.DataFrame(markers.profiles, markers.genes, markers.types) if signature is None else signature
         types = [column for column in own.columns if column != UNKNOWN or column in given]
-        fractions = shares = aligned_fractions(table, samples, types, what).to_numpy()
+        fractions = shares = aligned(types).to_numpy()
         kind = fraction or table.attrs.get("fraction", "cell")
         if kind == "cell" and markers.cell_size is not None:
             # A type that the reference lacks is taken to be of average size.
