@@ -16,3 +16,11 @@ def test_columns_of_one_name_and_two_kinds_are_saved_again_and_again(cells, bulk
             mdata = md.read_h5mu(tmp_path / name)
     np.testing.assert_array_equal(mdata["bulk"].obs["age"], np.arange(12) + 0.5)
     assert set(mdata["sc"].obs["age"]) == {"old", "young"}
+
+
+def test_such_a_column_may_be_added_later(mdata, tmp_path):
+    with md.set_options(pull_on_update=None if md.__version__.startswith("0.3") else False):
+        mdata["sc"].obs["stage"], mdata["bulk"].obs["stage"] = "early", 1
+        bd.tl.deconvolve(mdata, "cell_type", method="lsfit")
+        mdata.write_h5mu(tmp_path / "results.h5mu")
+    assert set(md.read_h5mu(tmp_path / "results.h5mu")["bulk"].obs["stage"]) == {1}

@@ -2,7 +2,7 @@
 
 import mudata
 from mudata import MuData
-from pandas.api.types import infer_dtype
+from pandas import CategoricalDtype, Series
 
 from backdecon._core.messages import listed, logger
 
@@ -12,12 +12,19 @@ def keep_writable(mdata: MuData) -> None:
 
     It joins them anew after each write, and its only switch is global. So that is turned only where it must be.
     """
-    shared = set.intersection(*(set(modality.obs) for modality in mdata.mod.values()))
-    joined = mdata.obs[[name for name in mdata.obs if name in shared]].select_dtypes(object)
-    if mixed := [name for name, column in joined.items() if infer_dtype(column) != "string"]:
+    tables = [modality.obs for modality in mdata.mod.values()]
+    shared = [name for name in tables[0] if len(tables) > 1 and all(name in table for table in tables)]
+    if mixed := [name for name in shared if len({_kind(table[name]) for table in tables}) > 1]:
         mudata.set_options(pull_on_update=False)
-        mdata.obs.drop(columns=mixed, inplace=True)
+        mdata.obs.drop(columns=mixed, errors="ignore", inplace=True)
         logger.info(
             f"The cells and the bulk hold different kinds of value in {listed(mixed)}. So that the MuData can be "
             "saved, mudata no longer copies columns into `mdata.obs` (`pull_on_update=False`, its default from 0.4)"
         )
+
+
+def _kind(column: Series) -> str:
+    """Tell numbers, text and truth values apart, and categories of the first or the last."""
+    is_categorical = isinstance(column.dtype, CategoricalDtype)
+    kind = (column.cat.categories if is_categorical else column).dtype.kind
+    return "text" if kind in "OUT" else f"{'number' if kind in 'iuf' else kind}, {is_categorical=}"
