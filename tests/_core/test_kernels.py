@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -28,6 +30,21 @@ def test_a_kernel_runs_where_nothing_can_be_saved(tmp_path):
     namespace = {}
     exec(compile("def double(x): return 2 * x", tmp_path / "gone.py", "exec"), namespace)
     assert kernel()(namespace["double"])(4) == 8
+
+
+def test_scanpy_is_imported_where_only_the_temporary_folder_is_writable():
+    code = """if True:
+        import os
+        def makedirs(path, *arguments, allowed=os.makedirs, **options):
+            if "__pycache__" in str(path) or f"{os.sep}numba{os.sep}" in str(path):
+                raise PermissionError(path)
+            allowed(path, *arguments, **options)
+        os.makedirs = makedirs
+        os.environ.pop("NUMBA_CACHE_DIR", None)
+        from backdecon._core.kernels import import_scanpy
+        print(import_scanpy().__name__)
+    """
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "scanpy\n"
 
 
 @pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="the system has no timer signal")

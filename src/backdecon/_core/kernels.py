@@ -1,7 +1,12 @@
 """Loops that numba compiles. Numba itself is imported on first use, since many calls never need it."""
 
+import atexit
+import shutil
 from collections.abc import Callable
 from functools import cache, cached_property, partial
+from importlib import import_module
+from tempfile import mkdtemp
+from types import ModuleType
 from typing import Any
 
 from .messages import logger
@@ -40,6 +45,18 @@ class Kernel:
 def kernel(**options: Any) -> Callable[[Callable], Kernel]:
     """Compile a function with these options of `numba.njit`."""
     return partial(Kernel, **options)
+
+
+@cache
+def import_scanpy() -> ModuleType:
+    """Import scanpy, which fails if numba has nowhere to save its loops. A temporary folder then serves."""
+    numba = _numba()
+    try:
+        numba.njit(kernel, cache=True)  # finds a folder, and compiles nothing
+    except RuntimeError:
+        numba.config.CACHE_DIR = mkdtemp()
+        atexit.register(shutil.rmtree, numba.config.CACHE_DIR, ignore_errors=True)
+    return import_module("scanpy")
 
 
 @cache

@@ -10,6 +10,7 @@ from mudata import MuData
 from scipy import sparse
 
 from backdecon._core.docs import documented
+from backdecon._core.kernels import import_scanpy
 from backdecon._core.types import Seed
 
 from ._mixtures import mixtures
@@ -75,9 +76,7 @@ def pbmc_mixtures(*, eta: float = 50, delta: float = 0, rng: Seed = 0) -> MuData
 def _prepared() -> AnnData:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about scanpy's own file and imports, which the user can do nothing about
-        import scanpy
-
-        source = scanpy.datasets.pbmc68k_reduced()
+        source = import_scanpy().datasets.pbmc68k_reduced()
     # Only some versions of scanpy keep the counts, but in all `.raw` is log1p of the counts per 10,000.
     counts = np.rint(np.expm1(source.raw.X.toarray()) * source.obs[["n_counts"]].to_numpy() / 1e4)
     labels = source.obs["bulk_labels"].astype(str).rename_axis(None)

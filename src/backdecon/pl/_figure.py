@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from backdecon._core.kernels import import_scanpy
 from backdecon._core.messages import listed
 
 if TYPE_CHECKING:
@@ -34,8 +35,7 @@ def finish(drawn: Axes, given: object, show: bool | None, save: Save, name: str)
     import matplotlib.pyplot as plt
 
     if save is True or (isinstance(save, str) and re.fullmatch(r"\.\w+", save)):
-        from scanpy import settings
-
+        settings = import_scanpy().settings
         folder = Path(settings.figdir)
         folder.mkdir(parents=True, exist_ok=True)
         save = folder / (f"{name}.{settings.file_format_figs}" if save is True else name + save)
@@ -109,7 +109,6 @@ def _default_palette(n: int) -> list[str]:
 
     palette = rcParams["axes.prop_cycle"].by_key()["color"]
     if n > len(palette):
-        from scanpy.plotting import palettes
-
+        palettes = import_scanpy().plotting.palettes
         palette = palettes.default_20 if n <= 20 else palettes.default_28 if n <= 28 else palettes.default_102
     return [to_hex(colour) for colour in palette]
