@@ -32,7 +32,7 @@ class Profiles(NamedTuple):
 
 
 class Molecules(NamedTuple):
-    """What was counted of each type. All of it adds up when types are pooled. Matrices are types x genes."""
+    """What was counted of each type, in a form that lets types be pooled. Matrices are types x genes."""
 
     counts: Floats
     variance: Floats
@@ -70,8 +70,16 @@ class Molecules(NamedTuple):
         """Add up the types of each group. Groups are numbered from zero, and a type of -1 is left out."""
         if np.array_equal(groups, np.arange(len(groups))):
             return self
-        members = [np.flatnonzero(groups == group) for group in range(groups.max() + 1)]
-        return Molecules(*(np.array([values[own].sum(axis=0) for own in members]) for values in self))
+        sums = [self._sum(np.flatnonzero(groups == group)) for group in range(groups.max() + 1)]
+        return Molecules(*map(np.array, zip(*sums, strict=True)))
+
+    def _sum(self, types: Ints) -> "Molecules":
+        total = Molecules(*(values[types].sum(axis=0) for values in self))
+        if len(types) == 1:
+            return total
+        # What sets the types apart is now a difference between the cells of one.
+        apart = self.counts[types] - np.outer(self.depth[types] / total.depth, total.counts)
+        return total._replace(variance=total.variance + 1 / self.n_cells[types] @ apart**2)
 
     def overall(self) -> Floats:
         """Return each gene's level in all cells together."""

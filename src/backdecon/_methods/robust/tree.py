@@ -11,6 +11,8 @@ SAME = 3
 """Types are not told apart if their certain log fold changes add up to less: one clear marker, or a few weak ones."""
 CLOSE = 12
 """Types under this sum are fitted as one branch first, which is then divided among them."""
+STATES = 0.06
+"""So are types within this cosine distance, as the states of one type are. With enough cells any difference is certain."""
 STANDARD_ERRORS = 2.2
 """Of each of two profiles. Together that is three of their difference, which chance seldom exceeds."""
 _ABUNDANT = 100  # per million; fainter genes count less in the distance, being mostly noise
@@ -23,7 +25,7 @@ def groupings(molecules: Molecules, given: list[Ints], is_malignant: Bools) -> l
     """
     siblings = np.unique(np.array([is_malignant, *given]), axis=1, return_inverse=True)[1].ravel()
     same = _joined(molecules, np.arange(len(siblings)), siblings, SAME)
-    close = _joined(molecules, same, siblings, CLOSE)
+    close = _joined(molecules, same, siblings, CLOSE, STATES)
     depths = [np.where(branches < 0, close, len(close) + branches) for branches in given]
     # Malignant types are one branch wherever they hang, since only their sum is what the others leave.
     depths = [_renumbered(np.where(is_malignant, -1, groups)) for groups in [*depths, close]]
@@ -31,8 +33,8 @@ def groupings(molecules: Molecules, given: list[Ints], is_malignant: Bools) -> l
     return list(by_size.values())
 
 
-def _joined(molecules: Molecules, groups: Ints, walls: Ints, least: float) -> Ints:
-    """Join groups with their nearest neighbour, the nearest first, while too little speaks for a difference."""
+def _joined(molecules: Molecules, groups: Ints, walls: Ints, least: float, within: float = -np.inf) -> Ints:
+    """Join groups with their nearest neighbour, the nearest first, if it is that near or too little sets it apart."""
     overall, pooled = molecules.overall(), molecules.pooled(groups)
     low, high = pooled.profiles(overall).log_bounds(STANDARD_ERRORS)
     products, groups = _products(pooled), groups.copy()
@@ -47,7 +49,7 @@ def _joined(molecules: Molecules, groups: Ints, walls: Ints, least: float) -> In
             j = nearest[k]
             if not may_join[k, j] or differ[k, j]:
                 continue
-            if _evidence(low[k], high[j]) + _evidence(low[j], high[k]) < least:
+            if 1 - likeness[k, j] < within or _evidence(low[k], high[j]) + _evidence(low[j], high[k]) < least:
                 break
             differ[k, j] = differ[j, k] = True
         else:
