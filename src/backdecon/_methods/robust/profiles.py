@@ -51,7 +51,7 @@ class Molecules(NamedTuple):
         if reference.kind == "signature":
             # A short list of markers may have no small values at all.
             signature, highest = reference.mean, reference.mean.max(axis=1)
-            molecule = min(np.quantile(signature[signature > 0], 0.02), np.median(highest[highest > 0]) / 100)
+            molecule = min(np.quantile(signature[signature > 0], 0.02), np.median(highest[highest > 0]) / 1000)
             counts = np.ascontiguousarray(signature.T) / molecule
             return cls(counts, counts, counts, np.inf * ones, ones / molecule, ones)
 

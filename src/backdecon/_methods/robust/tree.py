@@ -12,7 +12,9 @@ SAME = 3
 CLOSE = 12
 """Types under this sum are fitted as one branch first, which is then divided among them."""
 STATES = 0.06
-"""So are types within this cosine distance, as the states of one type are. With enough cells any difference is certain."""
+"""So are types within this cosine distance, as a type's states are. With enough cells any difference is certain."""
+LINEAGES = 0.25
+"""A tissue's furthest types are at least so far apart. Where all types are more alike, smaller differences count."""
 STANDARD_ERRORS = 2.2
 """Of each of two profiles. Together that is three of their difference, which chance seldom exceeds."""
 _ABUNDANT = 100  # per million; fainter genes count less in the distance, being mostly noise
@@ -24,8 +26,9 @@ def groupings(molecules: Molecules, given: list[Ints], is_malignant: Bools) -> l
     `given` are the branches of the user's tree at each depth, or -1. The profiles build the rest, among siblings.
     """
     siblings = np.unique(np.array([is_malignant, *given]), axis=1, return_inverse=True)[1].ravel()
-    same = _joined(molecules, np.arange(len(siblings)), siblings, SAME)
-    close = _joined(molecules, same, siblings, CLOSE, STATES)
+    scale = float(np.clip((1 - _likeness(_products(molecules)).min()) / LINEAGES, 0, 1))
+    same = _joined(molecules, np.arange(len(siblings)), siblings, SAME, LEAST_FOLD**scale)
+    close = _joined(molecules, same, siblings, CLOSE * scale, LEAST_FOLD**scale, STATES * scale)
     depths = [np.where(branches < 0, close, len(close) + branches) for branches in given]
     # Malignant types are one branch wherever they hang, since only their sum is what the others leave.
     depths = [_renumbered(np.where(is_malignant, -1, groups)) for groups in [*depths, close]]
@@ -33,7 +36,7 @@ def groupings(molecules: Molecules, given: list[Ints], is_malignant: Bools) -> l
     return list(by_size.values())
 
 
-def _joined(molecules: Molecules, groups: Ints, walls: Ints, least: float, within: float = -np.inf) -> Ints:
+def _joined(molecules: Molecules, groups: Ints, walls: Ints, least: float, fold: float, near: float = -np.inf) -> Ints:
     """Join groups with their nearest neighbour, the nearest first, if it is that near or too little sets it apart."""
     overall, pooled = molecules.overall(), molecules.pooled(groups)
     low, high = pooled.profiles(overall).log_bounds(STANDARD_ERRORS)
@@ -42,14 +45,13 @@ def _joined(molecules: Molecules, groups: Ints, walls: Ints, least: float, withi
     may_join = (side[:, None] == side) & ~np.eye(len(side), dtype=bool)
     differ = np.zeros_like(may_join)
     while True:
-        norms = np.sqrt(products.diagonal())
-        likeness = np.where(may_join, products / norms / norms[:, None], -np.inf)
+        likeness = np.where(may_join, _likeness(products), -np.inf)
         nearest = likeness.argmax(axis=1)
         for k in np.argsort(-likeness.max(axis=1), kind="stable"):
             j = nearest[k]
             if not may_join[k, j] or differ[k, j]:
                 continue
-            if 1 - likeness[k, j] < within or _evidence(low[k], high[j]) + _evidence(low[j], high[k]) < least:
+            if 1 - likeness[k, j] < near or _evidence(low[[k, j]] - high[[j, k]], fold) < least:
                 break
             differ[k, j] = differ[j, k] = True
         else:
@@ -72,8 +74,13 @@ def _products(molecules: Molecules) -> Floats:
     return products - np.diag(np.minimum(noise, 0.7 * products.diagonal()))
 
 
-def _evidence(low: Floats, high: Floats) -> float:
-    return float(np.maximum(low - high - np.float32(np.log(LEAST_FOLD)), 0).sum())
+def _likeness(products: Floats) -> Floats:
+    norms = np.sqrt(products.diagonal())
+    return products / norms / norms[:, None]
+
+
+def _evidence(log_folds: Floats, fold: float) -> float:
+    return float(np.maximum(log_folds - np.float32(np.log(fold)), 0).sum())
 
 
 def _renumbered(groups: Ints) -> Ints:
