@@ -211,6 +211,17 @@ def test_equal_totals_with_no_earlier_record_are_called_a_guess(values, change):
     assert source.startswith("the cells' total counts" if values is COUNTS else "a guess")
 
 
+def test_rounded_logarithms_of_deep_cells_are_not_taken_for_counts():
+    rng = np.random.default_rng(0)
+    tpm = normalised(rng.lognormal(0, 3, COUNTS.shape), 1e4)
+    adata = cells(np.log2(tpm / 3 + 1).round(2), obs={"total_counts": TOTALS}, genes=np.s_[200:])
+    with pytest.raises(ValueError, match="give the base"):
+        totals(adata)
+    adata.uns["log1p"] = {"base": 2}
+    kept = totals(adata) / TOTALS / tpm[:, 200:].sum(axis=1)
+    np.testing.assert_allclose(kept, kept[0], rtol=0.02)
+
+
 @pytest.mark.parametrize("again", [np.log1p, normalised, logged])
 def test_what_was_done_to_logarithms_is_not_taken_for_counts(again):
     with pytest.raises(ValueError, match="look logged"):

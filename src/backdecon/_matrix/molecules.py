@@ -9,6 +9,8 @@ from backdecon._core.types import Floats
 MAX_SMALLEST_COUNT = 30
 """In a deep cell with few genes, the smallest count need not be one."""
 COMMON = 0.3
+"""Most genes of a droplet are seen once, so at least this share of its values are equal."""
+DECIMALS = (0.1, 0.01, 0.001)
 TOLERANCE = 0.05
 MISFITS = 0.1
 """The share of values that may miss a whole number, as large ones do once the logarithms were rounded."""
@@ -16,8 +18,10 @@ MISFITS = 0.1
 
 def are_recoverable(cells: csr_array) -> bool:
     """Tell whether nearly every cell is its counts times a factor."""
-    is_telling = cells.max(axis=1).toarray().ravel() > 0
-    return bool(is_telling.any() and np.mean(one_molecule(cells.data, cells.indptr)[is_telling] > 0) >= 0.97)
+    ones = one_molecule(cells.data, cells.indptr)[cells.max(axis=1).toarray().ravel() > 0]
+    # Any values that were rounded to a few decimals are multiples of the last one.
+    are_rounded = np.isclose(ones[:, None], DECIMALS, rtol=1e-4).any(axis=1)
+    return bool(len(ones) and np.mean(ones > 0) >= 0.97 and are_rounded.mean() < 0.5)
 
 
 def one_molecule(data: np.ndarray, indptr: np.ndarray) -> Floats:

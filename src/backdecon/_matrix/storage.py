@@ -113,10 +113,12 @@ def find_cells(adata: AnnData, layer: str | None) -> Storage:
         )
     if not storage.is_usable:
         fix = " or ".join(f"layer={name!r}" for name, other in storages.items() if other.is_usable)
+        advice = f"Pass {fix}." if fix else "No layer would do: put the raw counts in `adata.layers['counts']`."
+        if not fix and storage.scale.kind == "logged" and storage.noted_base is None:
+            advice += " For log(x + 1) of TPM or the like, give the base: `adata.uns['log1p'] = {'base': 2}`."
         raise ValueError(
             f"The cells in {storage.slot} look {storage.scale.kind} (values from {storage.head.min():.3g} to "
-            f"{storage.head.max():.3g}), which cannot be undone, and mixing is linear in counts. "
-            + (f"Pass {fix}." if fix else "No layer would do: put the raw counts in `adata.layers['counts']`.")
+            f"{storage.head.max():.3g}), which cannot be undone, and mixing is linear in counts. {advice}"
         )
     probe = storage.probe
     check_same_scale(storage.scale, probe.values.data, probe.values.indptr, probe.rows, storage.slot)
