@@ -58,6 +58,13 @@ def test_pieces_of_one_type_are_not_vouched_for_by_the_markers_that_they_share()
     assert table["reason"].str.startswith("too like T0").sum() == 3
 
 
+def test_a_type_without_a_marker_is_reliable_if_many_genes_set_it_apart_together():
+    mdata = bd.datasets.pbmc_mixtures()
+    table = judged(mdata).loc["Resting T"]
+    assert bd.get.proportions(mdata).corrwith(mdata["bulk"].obsm["truth"])["Resting T"] > 0.95
+    assert (table["n_markers"], table["reliable"]) == (0, True)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_an_absent_type_is_too_rare(seed):
     table = judged(cohort(seed, shares=(2, 2, 2, 1e-9)), method="dwls")

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import chdtri
 
 from backdecon._core.fractions import convert
-from backdecon._core.types import Floats
+from backdecon._core.types import Floats, Ints
 from backdecon._inputs.inputs import Inputs
 from backdecon._reference.reference import Reference
 from backdecon._store.reading import StoredResult
@@ -95,32 +95,32 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
         return not_judged(types, "too few genes")
 
     changes, error = _fit_markers(panel, bulk, read, fractions)
-    freedom, variance = len(fractions) - 1, changes.var(axis=0, ddof=1)
-    noise = error * chdtri(freedom, CHANCE) / freedom
-    consistency = np.sqrt(np.clip(1 - noise / (variance + 1e-18), 0, 1))
-    reported = fractions - fractions.mean(axis=0)
-    norms = np.linalg.norm(reported, axis=0) * np.linalg.norm(changes, axis=0)
-    support = np.clip((reported * changes).sum(axis=0) / (norms + 1e-12), 0, consistency)
+    mean, freedom = fractions.mean(axis=0), len(fractions) - 1
+    reported, noise = fractions - mean, error * chdtri(freedom, CHANCE) / freedom
+    support, consistency = _support(reported, changes, noise)
 
     n_markers = np.bincount(panel.types[panel.margins > np.log(2)], minlength=len(types))
-    mean, has_markers = fractions.mean(axis=0), ~np.isin(range(len(types)), panel.types[np.isnan(panel.margins)])
-    # Without a gene of its own a type follows its relatives, and their markers would vouch for it.
-    support[has_markers & (n_markers == 0)] = 0
+    has_markers, likeness = ~np.isin(range(len(types)), panel.types[np.isnan(panel.margins)]), _likeness(panel)
+    # A type without a gene of its own rises with its relatives, whose markers would vouch for it. So it must also be
+    # borne out in what sets it apart from each of them.
+    for k in np.flatnonzero(has_markers & (n_markers == 0)):
+        relatives = np.flatnonzero(likeness[k] > ALIKE)
+        apart, _ = _support(_beyond(reported, k, relatives), _beyond(changes, k, relatives), noise[k])
+        support[k] = apart.min(initial=support[k] if len(relatives) else 0)
 
     def reason(k: int) -> str:
         if support[k] >= RELIABLE:
             return "its markers rise and fall with it" if has_markers[k] else "the other types' markers bear it out"
-        is_faint, own = has_markers[k] and n_markers[k] < FEW_MARKERS, panel.profiles[panel.types == k]
-        likeness = np.median(own / own[:, [k]], axis=0) * (np.arange(len(types)) != k) if len(own) else np.zeros(1)
-        if is_faint and likeness.max() > ALIKE:
-            return f"too like {types[likeness.argmax()]}"
+        is_faint = has_markers[k] and n_markers[k] < FEW_MARKERS
+        if is_faint and likeness[k].max() > ALIKE:
+            return f"too like {types[likeness[k].argmax()]}"
         if is_faint:
             return "too few markers"
         if consistency[k] >= RELIABLE:
             return "its markers agree with each other, but not with this result"
         if mean[k] < RARE:
             return "too rare"
-        if np.sqrt(variance[k]) < STEADY * mean[k]:
+        if changes[:, k].std(ddof=1) < STEADY * mean[k]:
             return "hardly differs between samples"
         return "its markers disagree" if has_markers[k] else "the other types' markers disagree"
 
@@ -129,6 +129,29 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
         "n_markers": n_markers,
         "reason": np.array(list(map(reason, range(len(types)))), object),
     }
+
+
+def _support(reported: Floats, changes: Floats, noise: Floats) -> tuple[Floats, Floats]:
+    """Compare two centred tables by column. Also returns the correlation of `changes` with its part without noise."""
+    consistency = np.sqrt(np.clip(1 - noise / (changes.var(axis=0, ddof=1) + 1e-18), 0, 1))
+    norms = np.linalg.norm(reported, axis=0) * np.linalg.norm(changes, axis=0)
+    return np.clip((reported * changes).sum(axis=0) / (norms + 1e-12), 0, consistency), consistency
+
+
+def _likeness(panel: MarkerPanel) -> Floats:
+    """Return, for types x other types, the other's typical share of a type's level in that type's best genes."""
+    likeness = np.zeros((panel.profiles.shape[1],) * 2)
+    for k in np.unique(panel.types):
+        own = panel.profiles[panel.types == k]
+        likeness[k] = np.median(own / own[:, [k]], axis=0)
+    np.fill_diagonal(likeness, 0)
+    return likeness
+
+
+def _beyond(changes: Floats, k: int, relatives: Ints) -> Floats:
+    """Return what is left of a type's changes after those of its sum with each relative: samples x relatives."""
+    sums = changes[:, [k]] + changes[:, relatives]
+    return changes[:, [k]] - sums * (changes[:, k] @ sums) / ((sums**2).sum(axis=0) + 1e-18)
 
 
 def _fit_markers(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Floats) -> tuple[Floats, Floats]:
