@@ -151,6 +151,7 @@ def test_a_column_among_many_is_not_called_by_luck(tmp_path):
     lucky = next(name for name, p in least.items() if 0.01 < p < 0.05)
     mdata["bulk"].obs = mdata["bulk"].obs[[lucky, *[name for name, p in least.items() if p > 0.05][:4]]]
     mdata["bulk"].obs["copy"] = mdata["bulk"].obs[lucky].map({True: "a", False: "b"})
+    mdata["bulk"].obs["runs"] = [["SRR1", "SRR2"]] * 40
     text = written(mdata, tmp_path).text
     assert "Between the groups" not in text
     assert "0.05 divided among 5 columns" in text

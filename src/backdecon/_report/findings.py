@@ -161,7 +161,8 @@ def _grouping_columns(obs: pd.DataFrame) -> list[str]:
     found: dict[bytes, str] = {}
     for name, column in obs.items():
         # Numbers are groups only as a code for yes and no.
-        if not pd.api.types.is_numeric_dtype(column) or column.dropna().isin([0, 1]).all():
+        is_number = pd.api.types.is_numeric_dtype(column)
+        if column.dropna().isin([0, 1]).all() if is_number else all(map(pd.api.types.is_scalar, column)):
             codes, groups = read_labels(obs, name, argument="groups", of="bulk")
             if 2 <= len(groups) <= min(MOST_GROUPS, (codes >= 0).sum() / 2):
                 found.setdefault(pd.factorize(codes)[0].tobytes(), name)
