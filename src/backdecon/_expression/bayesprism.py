@@ -21,7 +21,7 @@ def bayesprism_expression(problem: Problem, fractions: Floats | None, genes: Int
     shared = reference.counts.sum(axis=0) / reference.totals
     if fractions is None:
         counts, state_type = state_counts(reference)
-        kept = usable_genes(problem)
+        kept = usable_genes(problem, problem.bulk)
         phi = profiles(counts)
         states = bayesprism(counts[kept], state_type, problem.bulk[kept], update=False).states / phi[kept].sum(axis=0)
         by_type = states @ np.eye(len(shared))[state_type]

@@ -10,12 +10,14 @@ from scipy.special import wrightomega
 
 from backdecon._core.messages import listed
 from backdecon._core.types import MILLION, Bools, Floats, Ints
+from backdecon._matrix.bulk import Matrix, dense
 from backdecon._reference.reference import Reference
 from backdecon._solvers.batches import each_batch, map_batches
 from backdecon._solvers.poisson import PoissonMixture
 from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
+from .samples import by_sample
 
 _OUTLIER_SHARE = 0.01
 _OUTLIER_SAMPLES = 0.1
@@ -36,7 +38,7 @@ class PrismFit(NamedTuple):
 
 
 def bayesprism(
-    counts: Floats, state_type: Ints, bulk: Floats, *, update: bool = True, malignant: int | Ints | None = None
+    counts: Floats, state_type: Ints, bulk: Matrix, *, update: bool = True, malignant: int | Ints | None = None
 ) -> PrismFit:
     """Fit the bulk's counts, given the pooled counts of the cell states, genes x states, and each state's type."""
     membership, n_samples = np.eye(state_type.max() + 1)[state_type], bulk.shape[1]
@@ -44,7 +46,7 @@ def bayesprism(
     by_state = PoissonMixture(phi, _TOLERANCE)
 
     def first_stage(batch: slice) -> tuple[Floats, Floats | float]:
-        samples = bulk[:, batch].T.copy()
+        samples = dense(bulk[:, batch].T).copy()
         reads = by_state(samples)
         return reads, reads.T @ np.divide(samples, reads @ phi.T, out=samples) if update else 0.0
 
@@ -52,14 +54,15 @@ def bayesprism(
     for reads, own_pull in each_batch(first_stage, n_samples, _BATCH, "bayesprism"):
         parts.append(reads)
         pull += own_pull
-    states, has_reads = np.concatenate(parts), bulk.T.any(axis=1, keepdims=True)
+    states, has_reads = np.concatenate(parts), bulk.sum(axis=0)[:, None] > 0
     types = states @ membership
     if update and has_reads.any():
-        psi = _adapt(profiles(counts @ membership), (phi * pull.T) @ membership)
+        prior, allocated = profiles(counts @ membership).T.copy(), membership.T @ (phi.T * pull)
+        psi = np.hstack(map_batches(lambda k: _adapt(prior[k].T, allocated[k].T), len(prior), 1, "Adapting"))
         by_type = PoissonMixture(psi, _TOLERANCE)
 
         def second_stage(batch: slice) -> Floats:
-            samples, mixture = bulk[:, batch].T.copy(), by_type
+            samples, mixture = dense(bulk[:, batch].T).copy(), by_type
             if malignant is not None:
                 own, ratio = psi.copy(), samples.T / (phi @ states[batch].T)
                 for k in np.ravel(malignant):
@@ -71,7 +74,7 @@ def bayesprism(
     return PrismFit(shares(types, axis=1) * has_reads, shares(states, axis=1) * has_reads)
 
 
-def kept_genes(counts: Floats, bulk: Floats) -> Bools:
+def kept_genes(counts: Floats, bulk: Matrix) -> Bools:
     """Mark the genes that the cells express and that do not dominate the bulk, which is in counts per million."""
     return counts.any(axis=1) & ((bulk > _OUTLIER_SHARE * MILLION).mean(axis=1) <= _OUTLIER_SAMPLES)
 
@@ -104,10 +107,10 @@ def state_counts(reference: Reference) -> tuple[Floats, Ints]:
     return reference.states.counts, reference.states.type
 
 
-def usable_genes(problem: Problem) -> Bools:
+def usable_genes(problem: Problem, bulk: Matrix) -> Bools:
     """Return `kept_genes`, unless they leave a type without reads."""
     counts = cast("Reference", problem.reference).counts
-    genes = kept_genes(counts, problem.bulk)
+    genes = kept_genes(counts, bulk)
     if lost := [problem.types[k] for k in np.flatnonzero(counts[genes].sum(axis=0) == 0)]:
         raise ValueError(
             f"BayesPrism leaves out genes that exceed {_OUTLIER_SHARE:.0%} of the bulk's reads, and {listed(lost)} "
@@ -128,10 +131,11 @@ def fit(problem: Problem, *, update: bool = True, malignant: str | None = None) 
     if names and not update:
         raise ValueError("`malignant` acts only on the update of the profiles. Leave it out, or pass update=True.")
     reference = cast("Reference", problem.reference)
-    genes = usable_genes(problem)
+    bulk = by_sample(problem.view, np.arange(len(problem.genes)), np.float64).T
+    genes = usable_genes(problem, bulk)
     counts, state_type = state_counts(reference)
     tumour = np.flatnonzero(np.isin(problem.types, names)) if names else None
-    result = bayesprism(counts[genes], state_type, problem.bulk[genes], update=update, malignant=tumour)
+    result = bayesprism(counts[genes], state_type, bulk[genes], update=update, malignant=tumour)
     # The shares are of the kept genes, which hold a different part of each type's RNA.
     return Fit(fractions=result.fractions * reference.totals / reference.counts[genes].sum(axis=0))
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from backdecon._core.fractions import Fraction, convert
 from backdecon._core.messages import listed, progress
-from backdecon._core.threads import thread_map
+from backdecon._core.threads import n_threads, thread_map
 from backdecon._core.types import Floats, Ints, Seed
 from backdecon._inputs.inputs import Inputs
 from backdecon._matrix.sizes import COUNTED_SIZES
@@ -124,7 +124,9 @@ def _fit_in_batches(method: Method, problem: Problem, options: Mapping[str, Any]
         return method.fit(replace(problem, view=problem.view.take(slice(start, start + SAMPLES_PER_BATCH))), **options)
 
     starts = range(0, problem.view.n_samples, SAMPLES_PER_BATCH)
-    fits = list(progress(thread_map(fit_batch, starts), method.name, len(starts)))
+    # A few batches cannot keep the threads busy, so those are then left to the method's own, smaller batches.
+    apply = thread_map if len(starts) >= 4 * n_threads() else map
+    fits = list(progress(apply(fit_batch, starts), method.name, len(starts)))
     return replace(
         fits[0],
         fractions=np.concatenate([fit.fractions for fit in fits]),

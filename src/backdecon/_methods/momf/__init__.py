@@ -5,8 +5,9 @@ from typing import Literal, cast
 import numpy as np
 from scipy import sparse
 
-from backdecon._core.types import MILLION, Floats, Ints
+from backdecon._core.types import MILLION, Floats
 from backdecon._methods.contract import Fit, Method, Problem
+from backdecon._methods.samples import by_sample
 from backdecon._reference.reference import Reference
 
 from .admm import solve_admm
@@ -16,7 +17,6 @@ from .prior import Prior, copies_per_cell
 
 ROUNDS = 5_000
 _CELLS_COMPARED = 3_000
-_GENES_PER_COPY = 128
 
 
 def fit(
@@ -31,18 +31,10 @@ def fit(
     genes = np.flatnonzero(reference.counts.any(axis=1))
     reference = reference.select(genes)
     copies = copies_per_cell(problem.cells(max(_CELLS_COMPARED // len(problem.types), 50)), reference.n_cells)
-    solution = solve_em(_by_sample(problem.bulk, genes), Prior.of(reference, copies), rounds)
+    solution = solve_em(by_sample(problem.view, genes, np.float32), Prior.of(reference, copies), rounds)
     profiles = np.zeros((len(problem.genes), len(problem.types)))
     profiles[genes] = solution.profiles
     return _result(solution.fractions.T, profiles, objective=solution.objective, effective_reads=solution.weights)
-
-
-def _by_sample(bulk: Floats, genes: Ints) -> Floats:
-    """Return samples x these genes in single precision, with no other copy of the cohort on the way."""
-    values = np.empty((bulk.shape[1], len(genes)), np.float32)
-    for first in range(0, len(genes), _GENES_PER_COPY):
-        values[:, first : first + _GENES_PER_COPY] = bulk[genes[first : first + _GENES_PER_COPY]].T
-    return values
 
 
 def _fit_admm(problem: Problem, reference: Reference, rounds: int, max_gigabytes: float) -> Fit:
@@ -50,9 +42,9 @@ def _fit_admm(problem: Problem, reference: Reference, rounds: int, max_gigabytes
         raise ValueError(
             "MOMF's solver 'admm' needs a bulk of raw counts. The default solver takes this bulk as it is."
         )
-    (n_genes, n_samples), n_cells = problem.bulk.shape, reference.n_cells.sum()
+    n_genes, n_samples, n_cells = len(problem.genes), problem.view.n_samples, reference.n_cells.sum()
     # Eight bytes for each entry of the dense state, and two copies of the non-zero counts with their positions.
-    gigabytes = (8 * (n_cells + n_samples) * n_genes + 16 * (reference.n_detected.sum() + problem.bulk.size)) / 1e9
+    gigabytes = (8 * (n_cells + n_samples) * n_genes + 16 * (reference.n_detected.sum() + n_samples * n_genes)) / 1e9
     if gigabytes > max_gigabytes:
         raise ValueError(
             f"MOMF's solver 'admm' would hold {gigabytes:.3g} GB for {n_cells:,} cells, {n_samples:,} samples and "

@@ -15,6 +15,7 @@ import numpy as np
 
 from backdecon._core.messages import progress
 from backdecon._core.types import MILLION, Floats
+from backdecon._matrix.bulk import Matrix, dense
 from backdecon._solvers.batches import each_batch
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
@@ -37,7 +38,7 @@ class BulkModel:
     Every step goes through the samples in batches, so that only `values` has the size of the cohort.
     """
 
-    values: Floats
+    values: Matrix
     """Samples x genes, per million, float32."""
     platform: Floats
     """Genes x 1: the factor by which the bulk's protocol sees a gene more than the cells' does."""
@@ -45,10 +46,11 @@ class BulkModel:
     """Per sample, the number of Poisson reads that it is worth, in millions."""
 
     @classmethod
-    def estimate(cls, values: Floats, panel: Floats, variance: Floats) -> tuple[Self, Floats]:
+    def estimate(cls, values: Matrix, panel: Floats, variance: Floats) -> tuple[Self, Floats]:
         """Fit the bulk to a fixed panel, and return the noise that the residuals show, with the fractions."""
-        model = cls(values, np.ones((len(panel), 1)), np.ones(len(values)))
-        fractions = np.full((panel.shape[1], len(values)), 1 / panel.shape[1])
+        n_samples = values.shape[0]
+        model = cls(values, np.ones((len(panel), 1)), np.ones(n_samples))
+        fractions = np.full((panel.shape[1], n_samples), 1 / panel.shape[1])
         for step in progress(range(_START_STEPS), "Fitting the panel"):
             if step in (0, 1, 3):
                 curvature = model.curvature(panel, fractions)
@@ -60,7 +62,7 @@ class BulkModel:
         for _ in range(2):
             model = replace(model, weights=1 / np.maximum(model._dispersion(panel, fractions, average), 1))
         # Samples that share an error are not independent witnesses: divide by the design effect of a cluster.
-        return replace(model, weights=model.weights / (1 + spread * len(values))), fractions
+        return replace(model, weights=model.weights / (1 + spread * n_samples)), fractions
 
     def curvature(self, profiles: Floats, fractions: Floats) -> Floats:
         """Return each sample's expected information about its fractions. It is costly, and changes slowly."""
@@ -114,7 +116,7 @@ class BulkModel:
         Residuals are taken around the best profiles for these fractions, so that errors of the panel do not pass for
         noise. Those around the panel add one sample's worth, which is all there is unless samples outnumber types.
         """
-        share, roots = 1 / len(self.values), np.sqrt(self.weights)
+        share, roots = 1 / len(self.weights), np.sqrt(self.weights)
         inverse = np.linalg.pinv(fractions * roots, rtol=1e-6) * roots[:, None]
         best = inverse.T.astype(np.float32) @ self.values
 
@@ -134,9 +136,9 @@ class BulkModel:
         """Apply a function to each batch of samples, with their values and their μ."""
 
         def apply(batch: slice) -> T:
-            return function(batch, self.values[batch], fractions[:, batch].T.astype(np.float32) @ design.T)
+            return function(batch, dense(self.values[batch]), fractions[:, batch].T.astype(np.float32) @ design.T)
 
-        return each_batch(apply, len(self.values), _SAMPLES_PER_BATCH, "Samples")
+        return each_batch(apply, len(self.weights), _SAMPLES_PER_BATCH, "Samples")
 
 
 def _ratios(values: Floats, means: Floats) -> tuple[Floats, Floats]:

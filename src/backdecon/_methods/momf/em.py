@@ -6,6 +6,7 @@ import numpy as np
 
 from backdecon._core.messages import progress, warn
 from backdecon._core.types import MILLION, Floats
+from backdecon._matrix.bulk import Matrix
 from backdecon._solvers.scaling import shares
 
 from .bulk import BulkModel
@@ -40,7 +41,7 @@ class Solution(NamedTuple):
     """The number of Poisson reads that each sample was worth."""
 
 
-def solve_em(bulk: Floats, prior: Prior, max_rounds: int) -> Solution:
+def solve_em(bulk: Matrix, prior: Prior, max_rounds: int) -> Solution:
     """Fit profiles and fractions to a bulk of samples x genes. Each gene occurs in some type."""
     model, fractions = BulkModel.estimate(bulk, prior.panel, prior.variance)
 
