@@ -8,8 +8,8 @@ import pytest
 from reference_data import outside, synthetic_cells
 from scipy import sparse
 
-import backdecon as bd
 from backdecon._inputs.inputs import read_all_cells
+from backdecon._matrix.bulk import read_bulk_units
 
 COUNTS = synthetic_cells().X.toarray()
 NORMALISED = COUNTS / COUNTS.sum(axis=1, keepdims=True) * 1e4
@@ -67,5 +67,5 @@ def test_a_shallow_or_rescaled_sample_is_not_taken_for_logged(mdata):
     bulk = mdata["bulk"]
     bulk.X[0] /= 1e4
     bulk.X[1] = np.random.default_rng(0).poisson(bulk.X[1] / bulk.X[1].max() * 5)
-    bd.tl.deconvolve(mdata, "cell_type", method="lsfit")
-    assert bd.get.proportions(mdata).notna().all(axis=None)
+    read = read_bulk_units(bulk, None, np.arange(bulk.n_vars))["counts"]
+    np.testing.assert_allclose(read.totals, bulk.X.sum(axis=1), rtol=1e-5)

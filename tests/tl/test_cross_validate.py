@@ -122,7 +122,8 @@ def test_references_of_other_genes_types_and_kinds_are_ranked():
         "good": bd.pp.reference(cells, "cell_type"),
     }
     alone = bd.pp.combine(None, bulk)
-    bd.tl.cross_validate(alone, "cell_type", methods=[honest], references=references)
+    with pytest.warns(UserWarning, match="only 24 genes"):
+        bd.tl.cross_validate(alone, "cell_type", methods=[honest], references=references)
     table = scores(alone)
     assert list(table["reference"][table["tied_with_best"]]) == ["good"]
     assert list(bd.get.proportions(alone, model="honest (lacks a type)")) == ["0", "1", "2"]
