@@ -36,29 +36,17 @@ class Measured(NamedTuple):
     def read(cls, truth: str, type_map: object) -> "Measured":
         """Read both tables; without a map, the types have the same names."""
         table = pd.read_csv(data_path(truth), index_col=0).rename(index=str)
-        if not isinstance(type_map, str):
-            return cls(table, table.columns.to_series())
-        names = pd.read_csv(data_path(type_map), index_col=0)["truth_type"]
-        return cls(table, names[~names.isin(["Other", "Other cells", "Unknown"])])
-
-    def beside(self, estimate: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Return the estimate and the truth over the types that both have, each row summing to one."""
-        estimate = estimate.T.groupby(self.type_map).sum().T
-        truth = self.truth.loc[self.truth[estimate.columns].sum(axis=1) > 0, estimate.columns]
-        estimate, truth = (table.div(table.sum(axis=1), axis=0) for table in (estimate.loc[truth.index], truth))
-        return estimate.fillna(1 / truth.shape[1]), truth
-
-    def correlations(self, estimate: pd.DataFrame) -> pd.Series:
-        """Correlate each type that varies with its measured fractions."""
-        estimate, truth = self.beside(estimate)
-        return estimate.corrwith(truth).where(estimate.std() > 1e-9, 0)[truth.std() > 1e-9]
+        names = table.columns.to_series()
+        if isinstance(type_map, str):
+            names = pd.read_csv(data_path(type_map), index_col=0)["truth_type"]
+        table = table[table.columns.intersection(names).difference(["Other", "Other cells", "Unknown"])]
+        return cls(table[table.sum(axis=1) > 0], names)
 
     def scores(self, mdata: MuData) -> pd.DataFrame:
         """Add each model's real error to the scores of a cross-validation, and drop the baselines."""
         scores = bd.get.scores(mdata).query("method != 'baseline'").set_index("model")
-        results = [bd.get.proportions(mdata, model=model) for model in scores.index]
-        errors = [np.sqrt((np.subtract(*self.beside(result)) ** 2).mean(axis=None)) for result in results]
-        return scores.assign(rmse=errors, r=[self.correlations(result).mean() for result in results])
+        results = {model: bd.get.proportions(mdata, model=model) for model in scores.index}
+        return scores.join(bd.tl.evaluate(mdata, self.truth, results=results, type_map=self.type_map))
 
 
 class Case(NamedTuple):
@@ -134,8 +122,7 @@ def few_samples() -> pd.DataFrame:
             names = case.measured.truth.index[:n]
             mdata = bd.pp.combine(reference, case.mdata["bulk"][names].copy())
             bd.tl.cross_validate(mdata, methods=["robust", "dwls", "lsfit", "deconrnaseq", "bmind", "nusvr"])
-            measured = case.measured._replace(truth=case.measured.truth.loc[names])
-            rows.append(judged(case._replace(group=f"{n} samples", mdata=mdata, measured=measured)))
+            rows.append(judged(case._replace(group=f"{n} samples", mdata=mdata)))
     return by_group(rows)
 
 
@@ -178,8 +165,9 @@ def reliability() -> pd.DataFrame:
         for method in ["robust"] if case.group == "tumour" else ["robust", "dwls", "lsfit"]:
             bd.tl.deconvolve(case.mdata, method=method, **case.arguments)
             reliable = bd.get.reliability(case.mdata)["reliable"]
-            r = case.measured.correlations(bd.get.proportions(case.mdata))
-            alone = case.measured.type_map.drop_duplicates(keep=False).filter(reliable.index)
+            truth, type_map = case.measured
+            r = bd.tl.evaluate(case.mdata, truth, results=method, type_map=type_map, by_type=True)["r"][method].dropna()
+            alone = type_map.drop_duplicates(keep=False).filter(reliable.index)
             rows += [(case.group, method, r[name], reliable[own]) for own, name in alone.items() if name in r]
     table = pd.DataFrame(rows, columns=["group", "method", "r", "reliable"])
     table["r"] = pd.cut(table["r"], [-1.01, 0.4, 0.7, 1.01], labels=["below 0.4", "between", "above 0.7"])

@@ -162,6 +162,7 @@ def test_a_failed_library_does_not_move_the_scores():
     pd.testing.assert_frame_equal(scores(mdata), scores(without))
     assert bd.get.proportions(mdata, model="ensemble").isna().any(axis=1).tolist() == [True] + 11 * [False]
     assert f"No result for '{mdata['bulk'].obs_names[0]}': the library failed" in bd.get.summary(mdata)
+    pd.testing.assert_frame_equal(bd.tl.evaluate(mdata), bd.tl.evaluate(without))
     bd.tl.score(mdata, {"gap": bd.get.proportions(mdata), "short": bd.get.proportions(without)})
     assert scores(mdata)["score"]["gap"] == pytest.approx(scores(mdata)["score"]["short"])
     with pytest.raises(ValueError, match="lacks the samples 's1'"):

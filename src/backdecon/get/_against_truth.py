@@ -56,14 +56,15 @@ def against_truth(
     for name, result in _named(mdata, results, bulk_mod).items():
         what = f"The result {name!r}"
         estimate = find_result(mdata, result, bulk_mod).table() if isinstance(result, str) else result
-        estimate = aligned_fractions(estimate, bulk.obs_names, None, what)
+        flagged = estimate.index[estimate.isna().all(axis=1)] if isinstance(estimate, pd.DataFrame) else []
+        estimate = aligned_fractions(estimate, bulk.obs_names, None, what, optional=flagged)
         known, rows, membership = read_measured(bulk, truth, list(estimate.columns), type_map, "truth")
         # An estimate that gives none of the known types anything has said nothing of them, and counts as equal shares.
         estimated = normalised(estimate.to_numpy()[rows] @ membership + np.finfo(float).tiny)
         table = pd.MultiIndex.from_product([[name], known.index, known.columns]).to_frame(index=False)
         table.columns = ["result", "sample", "type"]
         tables.append(table.assign(known=known.to_numpy().ravel(), estimated=estimated.ravel()))
-    return pd.concat(tables, ignore_index=True)
+    return pd.concat(tables).dropna(subset="estimated", ignore_index=True)
 
 
 def _named(mdata: MuData, results: Results, bulk_mod: str) -> Mapping[str, str | pd.DataFrame]:
