@@ -65,6 +65,7 @@ def test_statistics_are_set_aside(read, names):
         "Start,End",
         "T,B",
         "N,T",
+        "P,Q",
         "FDR_1,LFC_2",
         "average_1,average_2",
         "F,M",
@@ -88,6 +89,7 @@ def test_samples_may_have_the_names_of_annotations(read, names, annotations):
         ("ctl_var", range(6)),
         ("Total", range(6)),
         ("CPM", 1),
+        ("size", range(6)),
         ("wald", SIGNED),
         ("shrunk", np.abs(SIGNED)),
     ],
@@ -119,11 +121,23 @@ def cohort(seed=0, n_samples=4):
 
 
 @pytest.mark.parametrize("n_samples", [4, 70])
-@pytest.mark.parametrize("summary", ["sum", "mean"])
-def test_a_sum_or_mean_of_any_name_is_found(read, summary, n_samples):
+@pytest.mark.parametrize("summary", ["sum", "mean", "median", "max", "std", "var"])
+def test_a_summary_of_any_name_is_found(read, summary, n_samples):
     table = cohort(n_samples=n_samples)
     with pytest.raises(ValueError, match="columns 'Gesamt' may hold"):
         read(table.assign(Gesamt=table.agg(summary, axis=1).round()))
+
+
+def test_lengths_are_found_where_faint_genes_were_removed(read):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.poisson(rng.lognormal(6, 1.2, (400, 1)), (400, 4)), columns=list("abcd"))
+    with pytest.raises(ValueError, match="columns 'e' may hold"):
+        read(table.assign(e=rng.integers(300, 9000, 400)).add_prefix("G", axis=0))
+
+
+def test_a_sample_named_like_a_statistic_does_not_vanish_beside_one(read):
+    with pytest.raises(ValueError, match="'GC' may hold"):
+        read(COUNTS.assign(GC=range(6), padj=0.5))
 
 
 def test_means_of_groups_beside_a_test_are_set_aside(read):

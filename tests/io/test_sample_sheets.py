@@ -45,7 +45,7 @@ def test_marks_for_a_gap_are_missing(joined, gap):
     assert list(obs["stage"].cat.categories) == ["I", "II"]
 
 
-@pytest.mark.parametrize("word", ["-", ".", "?", "unknown", "n.d.", "not applicable"])
+@pytest.mark.parametrize("word", ["-", ".", "?", "unknown", "n.d.", "not applicable", "null"])
 def test_a_word_is_a_gap_among_numbers_and_a_group_among_words(joined, word):
     obs = joined(SHEET.assign(age=[61, word, 48, 70], status=["+", word, "None", "+"]))
     np.testing.assert_array_equal(obs["age"], [61, np.nan, 48, 70])

@@ -101,13 +101,15 @@ def _by_kind(table: Table, values: Floats) -> tuple[defaultdict[str, dict[str, i
     found: defaultdict[str, dict[str, int]] = defaultdict(dict)
     doubts = _possible_coordinates(table)
     is_derived, is_sure = _are_derived(values)
+    are_letters = max(map(len, names)) == 1
     for at, (name, (sample, kind)) in enumerate(zip(names, parts, strict=True)):
         if kind != "mean":
             # One sign of a summary leaves a doubt, and two settle it: `SD_2` has none, `liver_sd` one.
             signs = int(is_derived[at] and (is_sure or kind in SUMMARIES))
             if kind in SUMMARIES:
                 is_constant = len(table.rows) > 3 and bool(np.ptp(values[at]) == 0)
-                signs += has_statistics + is_constant + (not re.search(r"\d", name)) + 2 * (sample in measured)
+                signs += (has_statistics and kind != "doubtful") + is_constant + 2 * (sample in measured)
+                signs += not (re.search(r"\d", name) or are_letters)
                 sample, kind = name, PLAIN if signs < 2 else kind
             elif signs and has_statistics:
                 signs, sample, kind = 2, name, "statistic"
@@ -117,10 +119,10 @@ def _by_kind(table: Table, values: Floats) -> tuple[defaultdict[str, dict[str, i
 
 
 def _are_derived(values: Floats) -> tuple[Bools, bool]:
-    """Mark the columns that are the sum or the mean of some adjacent ones, and say whether that cannot be chance."""
+    """Mark the columns that are computed from adjacent ones, as a mean is, and say whether that cannot be chance."""
     n = len(values)
     strong = values[:, np.argsort(values.sum(axis=0))[-_N_STRONG:]]
-    rounding = np.minimum(0.51, 0.01 * abs(strong)) + 1e-5 * abs(strong)
+    rounding = np.minimum(0.51, 0.05 * abs(strong)) + 1e-5 * abs(strong)
     edges = range(n + 1) if n <= _MOST_GROUPED else (0, 1, n - 1, n)
     starts, ends = np.array([run for run in combinations(edges, 2) if run[1] - run[0] > 1], int).reshape(-1, 2).T
     running = np.vstack([0 * strong[:1], strong.cumsum(axis=0)])
@@ -130,6 +132,9 @@ def _are_derived(values: Floats) -> tuple[Bools, bool]:
         run, at = np.nonzero(abs(made[:, -1:] - strong[:, -1]) < rounding[:, -1])
         fits = (abs(made[run] - strong[at]) <= rounding[at]).all(axis=1)
         is_derived[at[fits & ((at < starts[run]) | (at >= ends[run]))]] = True
+    for end, rest in ((0, strong[1:]), (-1, strong[:-1])) if n > 3 else ():
+        made = np.array([rest.max(axis=0), np.median(rest, axis=0), rest.std(axis=0, ddof=1), rest.var(axis=0, ddof=1)])
+        is_derived[end] |= (abs(made - strong[end]) <= rounding[end]).all(axis=1).any()
     # Among mixtures that were simulated without noise, some are bound to be the mean of others.
     others = strong[~is_derived][:10]
     return is_derived, len(others) > 1 and strong.shape[1] == _N_STRONG and np.linalg.matrix_rank(others, 5) == len(
@@ -168,10 +173,16 @@ def _unlike_the_rest(values: Floats, is_bulk: bool) -> Bools:
     if n_nonzero[whole].sum() >= 10 and broken.any():
         odd |= broken if broken.sum() <= (n_broken == 0).sum() else whole
     if is_bulk and len(values) > 2 and values.shape[1] >= 200:
-        # Lengths, positions and p-values do not vanish in the genes that are silent in the samples.
+        # Lengths, positions and p-values do not vanish in the genes that are silent in the samples, or rise with them.
         # Neither does a cell type in a table of its markers.
-        faint, *_, strong = np.array_split(values[:, np.argsort(np.median(values, axis=0))], 4, axis=1)
+        ordered = values[:, np.argsort(np.median(values, axis=0))]
+        faint, *_, strong = np.array_split(ordered, 4, axis=1)
         with np.errstate(all="ignore"):
             contrast = np.nan_to_num(np.median(faint, axis=1) / np.median(strong, axis=1))
-        odd |= (contrast > 0.05) & (np.median(contrast) < 0.005) & (n_nonzero > 0.9 * values.shape[1])
+        # The share of a column's faint genes that are above its median: about a half if it is unrelated.
+        overlap = (faint > np.median(values, axis=1, keepdims=True)).mean(axis=1)
+        is_unrelated = ((contrast > 0.05) & (np.median(contrast) < 0.005)) | (
+            (overlap > 0.4) & (np.median(overlap) < 0.01)
+        )
+        odd |= is_unrelated & (n_nonzero > 0.9 * values.shape[1])
     return odd

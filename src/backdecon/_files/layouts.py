@@ -10,15 +10,13 @@ import pandas as pd
 
 from backdecon._tables.labels import MISSING
 
-_NOT_THERE = ("not available", "not collected", "not provided", "not reported", "[not available]", "missing", "n.a.")
-GAPS = (
-    MISSING
-    | {spell(words) for words in _NOT_THERE for spell in (str.lower, str.capitalize, str.title, str.upper)}
-    | {"NA", "N/A", "n/a", "na", "NaN", "NaT", "null", "NULL", "#N/A", "#NV", "#VALUE!", "#REF!", "--", "‘--"}
-)
+LABEL_GAPS = MISSING | {"NA", "na", "n.a.", "NULL", "--", "missing", "Missing"}
 """What files hold where a value is missing."""
 
-GAPS_AMONG_NUMBERS = r"(?i:[-–—.?]|n\.?[ad]\.?|nan|unknown|not \w+|\[\D+\]|#[A-Z/0]+[!?])"
+GAPS = LABEL_GAPS | {"null"}
+"""The same among expression values. In a sample sheet, `null` can be a genotype."""
+
+GAPS_AMONG_NUMBERS = r"(?i:[-–—.?]|n\.?[ad]\.?|nan|null|unknown|not \w+|\[\D+\]|#[A-Z/0]+[!?])"
 """What is a gap in a column of numbers that describes samples or genes, but may be a label in any other."""
 
 GENE_COLUMNS = {
@@ -32,14 +30,15 @@ GENE_COLUMNS = {
 """Columns that can name the genes, the most preferred first."""
 
 ANNOTATION_COLUMNS = {
-    "length": r"((gene|exon|exonic|transcript|tx|cds|coding|union|merged|feature|mean|median|avg|max)_?)*"
-    r"(length(_\d+|_[xy])?|(?<!^)len)(_?(bp|kb)|_including_utrs_and_cds)?|width|gene_?size|basepairs",
+    "length": r"((gene|exon|exonic|transcript|tx|cdna|cds|coding|union|merged|feature|mean|median|avg|max)_?)*"
+    r"(lengths?(_\d+|_[xy])?|(?<!^)len)(_?(bp|kb)|_including_utrs_and_cds)?|width|gene_?size|basepairs",
     "effective_length": r"eff(ective)?_?len(gth)?",
     "other": r"(gene_?)?((chr|chrom|chromosome)(_scaffold)?(_name)?|seqnames?|strand|locus|(bio)?type|description)"
-    r"|(gene|tx|transcript|chrom)_?(start|end)(_bp)?|(start|end)_(position|bp)|transcript_ids?(_s)?|coverage"
-    r"|(n_?|num_?)?exons|tax_?id|copies|significant"
+    r"|(gene|tx|transcript|cds|chrom)_?(start|end)(_bp)?|(start|end)_(pos(ition)?|bp)|transcript_ids?(_s)?|coverage"
+    r"|(n_?|num_?)?exons|exon_?count|tax_?id|copies|significant"
     r"|(\w+_)?(gc_?content|(pct|percent(age)?)_gc)|(grand_?|row_?)(total|sum|mean|var|sd)s?|sum|total_(counts?|reads)",
     "statistic": r"(?!(fdr|lfc)_\d+$)(\w+_)?(base_?mean\w*|ave_?expr|log_?cpm|log2?_?(fc|ratio)\w*|lfc(_?se)?|fdr"
+    r"|(neg_?)?log10_?p|bonferroni"
     r"|(log2?_?)?fold_?change\w*|[pqs]_?val(ue)?s?|p_?adj(ust(ed)?)?|adj_?p(_?val)?|(test|t|f|wald)_?stat|statistic"
     r"|z_?score|pct_([12]|exp\w*)|variances?|std?_?(dev|err(or)?)|standard_(deviation|error)|dispersions?"
     r"|(conf|ci)_(l|lo|low|lower|r|hi|high|upper))(_\w+)?",
@@ -74,9 +73,12 @@ SUMMARIES = {
     "mean": r"means?|avg|average",
     "length": r"(eff(ective)?[._ ]?)?lengths?",
     "statistic": r"sd|sem?|std|var|median|stat|score|rank|l?fc|fdr|id|disp"
-    r"|^(min(imum)?|max(imum)?|mad|iqr|cv|gc|p|len|cluster|total)$",
+    r"|^(min(imum)?|max(imum)?|mad|iqr|b?cv|range|skewness|kurtosis|total|maxcooks|amean|pp[de]e)%?$",
+    "doubtful": r"^(p|q|prob(ability)?|coef|effect(.size)?|estimate|weight|ratio|corr(elation)?|chisq|deviance|sigma"
+    r"|entropy|gini|specificity|auc|ranking|(n|num)[._ ]?(obs|cells|samples|detected)|percent|gc(.?(pct|%))?|len"
+    r"|(size.)?(bp|kb)|size|position|tss|index|version|hgnc|omim|cluster|#)$",
 }
-"""Words that mark a summary of samples, as in `liver_sd`. They also occur in samples' names."""
+"""Words that mark a summary of samples, as in `liver_sd`. They can also name samples, the last kind most easily."""
 
 STAR_COLUMNS = ("unstranded", "stranded_first", "stranded_second")
 """STAR writes no header."""

@@ -10,7 +10,7 @@ import pandas as pd
 
 from backdecon._core.messages import listed, logger, warn
 
-from .layouts import FILE_ENDING, GAPS, SAMPLE_COLUMN, is_a
+from .layouts import FILE_ENDING, LABEL_GAPS, SAMPLE_COLUMN, is_a
 from .sheets import spelled, typed
 
 
@@ -91,7 +91,7 @@ def _transposed(sheet: pd.DataFrame) -> pd.DataFrame:
 
 def _one_row_each(table: pd.DataFrame, samples: pd.Index, key: str) -> pd.DataFrame:
     """Keep the columns on which a sample's rows agree, as age does in a table with a row per treatment."""
-    groups = table.mask(table.astype(str).isin(GAPS)).groupby(level=0)
+    groups = table.mask(table.astype(str).isin(LABEL_GAPS)).groupby(level=0)
     differs = groups.nunique() > 1
     if not differs.any(axis=None):
         return groups.first()

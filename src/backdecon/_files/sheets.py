@@ -10,7 +10,7 @@ import pandas as pd
 
 from backdecon._core.messages import listed, logger, warn
 
-from .layouts import GAPS, GAPS_AMONG_NUMBERS, GENE_COLUMNS, SAMPLE_COLUMN, SUBJECT_COLUMN, is_a
+from .layouts import GAPS_AMONG_NUMBERS, GENE_COLUMNS, LABEL_GAPS, SAMPLE_COLUMN, SUBJECT_COLUMN, is_a
 from .preambles import read_geo_samples
 from .sources import FilePath, Sheet, open_sheets, reading
 from .text import HEAD_LINES, Decimal, find_separator, proven_decimal, split, to_quantities, without_stray_quotes
@@ -33,7 +33,7 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
     """Turn columns of text into numbers where they all are, and otherwise into categories, which can be saved."""
     fields = {field for _, column in table.items() if column.dtype.kind == "O" for field in spelled(column).unique()}
     decimal = proven_decimal(fields)
-    if gaps := sorted(fields & GAPS - {""}):
+    if gaps := sorted(fields & LABEL_GAPS - {""}):
         logger.info("Read as missing values: %s.", listed(gaps, 12))
     columns = {
         str(name).replace("/", "_"): _typed(column, decimal) for name, column in table.reset_index(drop=True).items()
@@ -55,9 +55,9 @@ def _typed(column: pd.Series, decimal: Decimal | None) -> pd.Series:
     if column.dtype.kind != "O":
         return column
     if isinstance(column.dtype, pd.CategoricalDtype) and "mixed" not in column.cat.categories.inferred_type:
-        return column.cat.remove_categories([label for label in column.cat.categories if label in GAPS])
+        return column.cat.remove_categories([label for label in column.cat.categories if label in LABEL_GAPS])
     text = spelled(column)
-    text = text.mask(text.isin(GAPS))
+    text = text.mask(text.isin(LABEL_GAPS))
     labels = [label for label in text.unique() if isinstance(label, str)]
     present = [label for label in labels if not re.fullmatch(GAPS_AMONG_NUMBERS, label)]
     n_quantities = sum(bool(re.fullmatch(_QUANTITY, label)) for label in present)

@@ -9,11 +9,18 @@ from backdecon._core.messages import listed
 from backdecon._core.types import Labels
 
 SEPARATOR = ", "
+_NOT_THERE = ("not available", "not collected", "not evaluated", "not provided", "not reported")
 MISSING = frozenset(
-    {"", "nan", "<NA>", "'--", "[Not Available]", "[Not Applicable]", "[Not Evaluated]", "[Not Reported]"}
-    | {"[Unknown]", "[Discrepancy]", "[Pending]"}
+    {"", "nan", "NaN", "NaT", "<NA>", "N/A", "n/a", "#N/A", "#NV", "#VALUE!", "#REF!", "'--", "‘--"}
+    | {"[Not Applicable]", "[Unknown]", "[Discrepancy]", "[Pending]"}
+    | {
+        spell(text)
+        for words in _NOT_THERE
+        for text in (words, f"[{words}]")
+        for spell in (str.lower, str.capitalize, str.title, str.upper)
+    }
 )
-"""Text that can be nobody's label: what pandas, the GDC and cBioPortal write for a gap. `None` can name a group."""
+"""Text that can be nobody's label: what pandas, Excel and clinical databases write for a gap. `None` is a group."""
 
 
 def read_labels(obs: pd.DataFrame, key: str, *, argument: str, of: str = "cells") -> Labels:

@@ -18,34 +18,34 @@ def read_bulk(
     sheet: str | None = None,
     decimal: Decimal | None = None,
 ) -> ad.AnnData:
-    r"""Read bulk expression as samples x genes.
+    r"""Read a table of bulk expression, and the sheet that describes its samples.
 
-    The layout is recognised from the content: wide and long tables, featureCounts, HTSeq, STAR, GDC, RSEM, salmon,
-    kallisto, Cufflinks, GCT, GEO files and CIBERSORTx mixtures. It may be saved as UTF-8 text, which may be
-    compressed, or as Excel, ``.rds``, ``.rda`` or h5ad. Columns of statistics or lengths never become samples: if one
-    is in doubt, the error names it.
+    Give the file as you received it: a table of genes and samples, or what featureCounts, HTSeq, STAR, RSEM, salmon,
+    kallisto, the GDC or GEO wrote. It may be text (also compressed), Excel, ``.rds``, ``.rda`` or h5ad. Columns of
+    statistics or gene lengths are kept apart from the samples, and the log lists both. If a column could be either,
+    the call stops and names it. :doc:`/input` has the details.
 
     Parameters
     ----------
     path
-        A file, a list of files, or a folder or zip file of them. A file of one sample gives that sample its name.
+        A file, a list of files, or a folder, zip or tar file of them. A file of one sample gives that sample its name.
     metadata
-        A table with a row per sample, or a GEO series matrix. It is joined by the column that holds the samples'
-        names or else their patients', never by position.
+        The sample sheet: a file or table with a row for each sample or patient, or a GEO series matrix. Its rows are
+        matched to the samples by name, never by order.
     samples
-        The names of the samples to read, or where they are: ``"rows"`` or ``"columns"``. Needed only where the file
-        leaves that in doubt.
+        The names of the samples to read, or ``"rows"`` or ``"columns"`` to say where they are. Needed only if the
+        reader asks for it.
     sheet
-        The table to read, where a workbook, a zip file or a file of R's holds several.
+        The name of the table to read, if a workbook, an archive or a file of R's holds several.
     decimal
-        The decimal mark. Needed only where every number could be read both ways, such as `1,234`.
+        The decimal mark, ``"."`` or ``","``. Needed only if every number could be read both ways, such as `1,234`.
 
     Returns
     -------
     An AnnData with these slots:
 
     `.X`
-        The values; counts, where a file holds several units.
+        Samples x genes. If the file holds several units, these are the counts.
     `.layers["tpm"]`
         TPM, where a file holds it beside counts. Other units become layers too.
     `.var["symbol"]`, `.var["length"]`

@@ -19,23 +19,25 @@ def read_signature(
     sheet: str | None = None,
     decimal: Decimal | None = None,
 ) -> pd.DataFrame:
-    r"""Read the expression profiles of cell types, such as LM22, for `signature=`.
+    r"""Read a signature, such as LM22: a table of each gene's typical expression in each cell type.
+
+    Pass the result as `signature=` where you have no single cells.
 
     Parameters
     ----------
     path
         A table of genes and cell types, saved in any way that :func:`read_bulk` reads.
     types
-        The names of the cell types to read, or where they are: ``"rows"`` or ``"columns"``. Needed only where the file
-        leaves that in doubt.
+        The names of the cell types to read, or ``"rows"`` or ``"columns"`` to say where they are. Needed only if the
+        reader asks for it.
     sheet
-        The table to read, where a workbook, a zip file or a file of R's holds several.
+        The name of the table to read, if a workbook, an archive or a file of R's holds several.
     decimal
-        The decimal mark. Needed only where every number could be read both ways, such as `1,234`.
+        The decimal mark, ``"."`` or ``","``. Needed only if every number could be read both ways, such as `1,234`.
 
     Returns
     -------
-    Genes x cell types. Annotation columns are left out.
+    Genes x cell types. Columns that describe the genes, such as lengths and statistics, are left out.
 
     Examples
     --------
@@ -72,16 +74,17 @@ def read_proportions(
     path
         A table of samples and cell types, either way round, saved in any way that :func:`read_bulk` reads.
     samples, types
-        The names of those to read, or where they are: ``"rows"`` or ``"columns"``. Needed only where neither the sums
-        nor the names show it.
+        The names of those to read, or ``"rows"`` or ``"columns"`` to say where they are. Needed only if the reader
+        asks for it.
     sheet
-        The table to read, where a workbook, a zip file or a file of R's holds several.
+        The name of the table to read, if a workbook, an archive or a file of R's holds several.
     decimal
-        The decimal mark. Needed only where every number could be read both ways, such as `1,234`.
+        The decimal mark, ``"."`` or ``","``. Needed only if every number could be read both ways, such as `1,234`.
 
     Returns
     -------
-    Samples x cell types, on the file's scale. Columns of text, measures of fit and summary scores are left out.
+    Samples x cell types, on the file's scale, but that `25%` becomes 0.25. Columns of text, p-values, measures of
+    fit and summary scores are left out.
 
     Examples
     --------
