@@ -91,12 +91,12 @@ def files_in(path: Path, but: Path | None = None) -> list[File]:
 
 def _as_zip(path: Path) -> zipfile.ZipFile:
     """Repack a tar file in memory, since only a zip file's members can be handled as paths."""
-    archive = zipfile.ZipFile(BytesIO(), "w")
-    with tarfile.open(path) as tar:
+    packed = BytesIO()
+    with tarfile.open(path) as tar, zipfile.ZipFile(packed, "w") as archive:
         for member in tar:
             if member.isfile() and (content := tar.extractfile(member)):
                 archive.writestr(member.name.removeprefix("./"), content.read())
-    return archive
+    return zipfile.ZipFile(packed)
 
 
 def is_archive(path: File) -> bool:
