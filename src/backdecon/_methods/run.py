@@ -53,7 +53,7 @@ def run_method(
     genes = markers if method.genes == "markers" or reference is None else inputs.positions(reference)
     inputs, known = _without_empty(inputs, method, genes), None
     if reference is not None and unknown:
-        known = measure_unknown(inputs, reference).checked("unknown=True")
+        known = measure_known(reference, inputs.view(inputs.positions(reference))).checked("unknown=True")
     if reference is not None and genes is markers:
         reference = reference.select(pd.Index(inputs.positions(reference)).get_indexer(genes))
     given = None if is_reference_free(method, n_types) else reference
@@ -69,14 +69,6 @@ def run_method(
 def is_reference_free(method: Method, n_types: int | None) -> bool:
     """Tell whether a method runs without the reference's profiles, even if there are any."""
     return method.needs == "nothing" or (method.needs == "optional signature" and n_types is not None)
-
-
-def measure_unknown(inputs: Inputs, reference: Reference) -> Known:
-    """Measure what the types leave of the samples that are not flagged. Malignant types have taken it all."""
-    bulk = inputs.view(inputs.positions(reference))
-    if reference.malignant:
-        return Known(np.ones(bulk.n_samples), 0, has_common_genes=True)
-    return measure_known(reference, bulk)
 
 
 def make_problem(

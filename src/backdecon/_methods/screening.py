@@ -5,16 +5,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from backdecon._core.messages import listed, warn
+from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import Bools, Floats, Ints
 from backdecon._inputs.inputs import Inputs
 from backdecon._matrix.bulk import Bulk
 from backdecon._matrix.view import BulkView
 from backdecon._reference.reference import Reference
-from backdecon._store.results import FLAGS, Flag, Result
+from backdecon._store.results import FLAGS, Flag
 
 from .robust.mixture import measure_known
-from .robust.samples import average_sample, by_batch, read
+from .robust.samples import average_read, by_batch, read
 
 FAILED_DEPTH = 1 / 30
 """Of the cohort's median. A library has failed if it has fewer reads than that, and fewer than `ENOUGH_READS`."""
@@ -24,12 +24,13 @@ FAILED_GENES = 1 / 5
 MARKERS = 20
 DOUBTFUL = 0.3
 """If the markers show a smaller share of known types than this, it is measured with care."""
-FOREIGN = 0.17
-"""Under this share a sample is of another tissue. Platforms alone leave 0.28 or more."""
-TUMOUR_SCATTER = 0.5
-TUMOUR_KNOWN = 0.6
-"""Tumours differ from each other more than their composition explains, and the types make up less of them than this."""
-_SORTED = 0.7
+FOREIGN = 0.15
+"""Under this share a cohort is of another tissue. The greatest differences of platform leave about 0.2."""
+OUTLYING = 7
+"""A single sample is of another tissue if its share is under half the cohort's, and so many deviations from it."""
+TUMOUR_KNOWN = 1 / 3
+"""The types make up less than this of tumours, even with another patient's cancer cells among them."""
+_NORMAL_MAD = 0.6745
 _WAYS_OUT = (
     "If these are tumours, name the cancer cells' type or types with `malignant=`. To measure the reference's types "
     "within a tissue that holds others too, pass `unknown=True` to `bd.tl.deconvolve`."
@@ -37,7 +38,11 @@ _WAYS_OUT = (
 
 
 def screened(
-    inputs: Inputs, reference: Reference | None = None, on_all_genes: Callable[[], Reference] | None = None
+    inputs: Inputs,
+    reference: Reference | None = None,
+    on_all_genes: Callable[[], Reference] | None = None,
+    *,
+    refuse_tumours: bool = False,
 ) -> Inputs:
     """Flag failed libraries. With a reference, refuse another tissue and flag single samples of one.
 
@@ -48,19 +53,26 @@ def screened(
     if reference is None or reference.malignant:
         return inputs
     bulk = inputs.view(inputs.positions(reference))
-    shares, pooled = _marker_shares(reference, bulk)
-    if min(shares.min(), pooled) >= DOUBTFUL:
+    rough, above_floor = _marker_shares(reference, bulk)
+    if above_floor >= DOUBTFUL and rough.min() >= max(DOUBTFUL, np.median(rough) / 3):
         return inputs
 
-    # Each measure fails in its own way, by one abundant gene or by weak markers, so their geometric mean decides.
     whole = reference if on_all_genes is None else on_all_genes()
-    known = measure_known(whole, inputs.view(inputs.positions(whole))).share
-    if (typical := np.sqrt(min(float(np.median(shares)), pooled) * np.median(known))) < FOREIGN:
-        raise ValueError(
-            f"The reference does not describe this tissue: its types, {listed(reference.types)}, make up about "
-            f"{typical:.0%} of the typical sample. Use a reference of the bulk's tissue. {_WAYS_OUT}"
-        )
-    return flagged(inputs, bulk.samples[np.sqrt(shares * known) < min(1.5 * FOREIGN, typical / 3)], Flag.FOREIGN)
+    known = measure_known(whole, inputs.view(inputs.positions(whole)))
+    # Each measure fails in its own way: by one abundant gene, by weak markers, or in a table without faint genes.
+    shares = np.cbrt(rough * known.share**2 * (1 - known.background))
+    typical = float(np.median(shares))
+    found = f"The reference's types, {listed(reference.types)}, make up only about {typical:.0%} of the typical sample"
+    if typical < FOREIGN:
+        raise ValueError(f"{found}. Use a reference of the bulk's tissue. {_WAYS_OUT}")
+    if refuse_tumours and typical < TUMOUR_KNOWN and known.is_erratic:
+        raise ValueError(f"{found}, and the rest differs from sample to sample, as cancer cells do. {_WAYS_OUT}")
+    if typical < DOUBTFUL:
+        logger.warning(f"{found}. The platforms differ greatly, or the reference lacks a common type. {_WAYS_OUT}")
+        return inputs
+    deviation = np.median(np.abs(np.log(shares / typical))) / _NORMAL_MAD
+    is_foreign = shares < min(typical / 2, typical * np.exp(-OUTLYING * deviation))
+    return flagged(inputs, bulk.samples[is_foreign], Flag.FOREIGN)
 
 
 def flagged(inputs: Inputs, samples: Ints, flag: Flag) -> Inputs:
@@ -75,40 +87,39 @@ def flagged(inputs: Inputs, samples: Ints, flag: Flag) -> Inputs:
     return replace(inputs, flags=flags)
 
 
-def refuse_tumours(inputs: Inputs, result: Result, on_all_genes: Callable[[], Reference]) -> None:
-    """Refuse a result whose samples look like tumours. Sorted cells differ as much, but each is one type."""
-    if result.details.get("scatter", 0) < TUMOUR_SCATTER or np.nanmedian(result.fractions.max(axis=1)) > _SORTED:
-        return
-    reference = on_all_genes()
-    if (known := np.median(measure_known(reference, inputs.view(inputs.positions(reference))).share)) < TUMOUR_KNOWN:
-        raise ValueError(
-            f"The reference's types make up only about {known:.0%} of the typical sample, and the rest differs from "
-            f"sample to sample, as cancer cells do. Their fractions would be far too high. {_WAYS_OUT}"
-        )
-
-
 def _has_failed(bulk: Bulk) -> Bools:
-    if bulk.depth is not None:
-        return bulk.depth < min(FAILED_DEPTH * float(np.median(bulk.depth)), ENOUGH_READS)
-    return bulk.n_expressed < FAILED_GENES * np.median(bulk.n_expressed)
+    if bulk.depth is None:
+        return bulk.n_expressed < FAILED_GENES * np.median(bulk.n_expressed)
+    is_shallow = bulk.depth < min(FAILED_DEPTH * float(np.median(bulk.depth)), ENOUGH_READS)
+    # A sample with more genes than reads is merely in another unit.
+    return is_shallow & (bulk.n_expressed <= bulk.depth) if is_shallow.any() else is_shallow
 
 
 def _marker_shares(reference: Reference, bulk: BulkView) -> tuple[Floats, float]:
-    """Return the known share that the types' best markers allow in each sample, and in their average. It is rough."""
+    """Return the known share that the types' best markers allow in each sample. It is rough, and quick.
+
+    Also returns it for the average sample, less the level that arrays and filtered tables show of any gene.
+    """
     mean = reference.mean.astype(np.float32)
     (n_genes, n_types), ones = mean.shape, np.ones(mean.shape[1], np.float32)
     usual = (np.sqrt(mean) @ ones / n_types) ** 2 + 20
     scores = (mean.T**2 / (usual * (mean.max(axis=1) + 1e-9))).copy()
     n = int(np.clip(n_genes // n_types, 1, MARKERS))
     genes, rows = np.unique(np.argpartition(-scores, n - 1, axis=1)[:, :n], return_inverse=True)
-    profiles, rows = reference.mean[genes] + 0.1, rows.reshape(n_types, n)
+    average, rows = bulk.mean(), rows.reshape(n_types, n)
+    profiles = reference.mean[genes] + 0.1
+    if reference.kind == "signature":  # it may list a few genes, and be scaled to a million over those
+        profiles *= min(1, (average.sum() + 1) / mean.mean(axis=1).sum())
 
-    def shares(values: Floats, one_read: Floats) -> Floats:
-        amounts = np.ones((n_types, len(one_read)))
+    def shares(values: Floats) -> Floats:
+        amounts = np.ones((n_types, values.shape[1]))
         for _ in range(3):
             # Other tissues have some of any type's markers, so the lower third of them decides.
-            amounts *= np.sort(((values + one_read) / (profiles @ amounts))[rows], axis=1)[:, n // 3]
+            amounts *= np.sort((values / (profiles @ amounts))[rows], axis=1)[:, n // 3]
         return amounts.sum(axis=0)
 
-    each = by_batch(lambda batch: shares(*read(bulk.take(batch), genes)), bulk)
-    return each, shares(*average_sample(bulk, genes))[0]
+    each = by_batch(lambda batch: shares(np.add(*read(bulk.take(batch), genes))), bulk)
+    excess = np.maximum(average[genes] - np.quantile(average, 0.25), 0)
+    pooled, above_floor = shares(np.column_stack([average[genes], excess]) + average_read(bulk))
+    # Shallow samples seem to have a read of every marker, and their average does not.
+    return each * min(1, pooled / np.median(each)), above_floor

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from backdecon._inputs.inputs import Inputs
 from backdecon._methods import DEFAULT_METHOD
 from backdecon._methods.lineup import Lineup
 from backdecon._methods.run import run_method
-from backdecon._methods.screening import refuse_tumours, screened
+from backdecon._methods.screening import screened
 from backdecon._reference.reference import Reference
 from backdecon._store.results import UNKNOWN, Result
 
@@ -38,8 +37,6 @@ class MatchedReference(NamedTuple):
     markers: Ints
     """For the methods that take markers, as positions among the shared genes."""
     panel: MarkerPanel
-    results: Mapping[str, Result] = MappingProxyType({})
-    """From all genes, of the methods that have already run."""
 
 
 def suited(
@@ -49,24 +46,15 @@ def suited(
     on_all_genes: Callable[[], Reference],
     lineup: Lineup,
     *,
-    seed: int,
-    fraction: Fraction,
     unknown: bool,
 ) -> MatchedReference:
     """Refuse a reference that `deconvolve` would refuse, and flag the samples that it would leave out."""
     if unknown and UNKNOWN in reference.types:
         raise ValueError(f"`unknown=True` adds a column {UNKNOWN!r}, and a type has that name. Rename or drop it.")
     panel = scored_panel(inputs, reference, unknown=unknown)
-    inputs, results = screened(inputs, None if unknown else reference, on_all_genes), {}
-    # Only the default method's fit reveals tumours. It runs first, so that no time is spent on the others.
-    for name, method in lineup.methods.items():
-        if method.name == DEFAULT_METHOD and not unknown and not reference.malignant:
-            options = lineup.options[name]
-            results[name] = run_method(
-                method, inputs, reference, markers, seed=seed, options=options, fraction=fraction
-            )
-            refuse_tumours(inputs, results[name], on_all_genes)
-    return MatchedReference(inputs, reference, markers, panel, results)
+    has_default = any(method.name == DEFAULT_METHOD for method in lineup.methods.values())
+    inputs = screened(inputs, None if unknown else reference, on_all_genes, refuse_tumours=has_default)
+    return MatchedReference(inputs, reference, markers, panel)
 
 
 def scored_panel(inputs: Inputs, reference: Reference, *, unknown: bool) -> MarkerPanel:
@@ -87,7 +75,7 @@ def seat_juries(references: Mapping[str, MatchedReference]) -> tuple[dict[str, J
     n_flags = np.count_nonzero([own.inputs.flags for own in references.values()], axis=0)
     folds, samples = np.full(first.bulk.n_vars, -1), judged_samples(first.units["tpm"], n_flags == n_flags.min())
     judges, signatures = {}, {}
-    for name, (inputs, reference, markers, panel, _) in references.items():
+    for name, (inputs, reference, markers, panel) in references.items():
         genes, in_bulk = inputs.positions(reference), bulk_positions(inputs)
         own = in_bulk[genes]
         folds[own] = deal_folds(reference.mean, np.isin(genes, panel.genes), np.isin(genes, markers), folds[own])
@@ -110,10 +98,10 @@ def rank_models(
     juries, folds = seat_juries(references)
 
     def run(model: str, method: str, name: str) -> tuple[ScoredModel, Result]:
-        (inputs, reference, markers, _, results), jury = references[name], juries[name]
+        (inputs, reference, markers, _), jury = references[name], juries[name]
         fit = partial(run_method, lineup.methods[method], inputs, seed=seed, options=lineup.options[method])
         fit = partial(fit, fraction=fraction, unknown=unknown)
-        result = results.get(method) or fit(reference, markers)
+        result = fit(reference, markers)
         own_folds, shares = folds[bulk_positions(inputs)], []
         for fold in range(N_FOLDS):
             seen = reference.select(np.flatnonzero(own_folds[inputs.positions(reference)] != fold))

@@ -125,7 +125,7 @@ def cross_validate(
         reference = reference.with_malignant(own or None)
         chosen = default_markers(inputs, reference) if groups is None else groups.genes
         on_all_genes = partial(inputs.reference, column) if genes is not None else lambda: reference
-        return suited(inputs, reference, chosen, on_all_genes, lineup, seed=seed, fraction=fraction, unknown=unknown)
+        return suited(inputs, reference, chosen, on_all_genes, lineup, unknown=unknown)
 
     # Like a method, a reference that fails, as one of another tissue does, is left out unless all do.
     found = lineup.run({f"the reference {name!r}": partial(match, name) for name in given}, "Reading references")

@@ -19,7 +19,7 @@ from backdecon._methods import DEFAULT_METHOD
 from backdecon._methods.choice import UserMethod, check_installed, check_options, find_method, require
 from backdecon._methods.contract import Method
 from backdecon._methods.run import cell_loadings, draw_seed, is_reference_free, run_method
-from backdecon._methods.screening import refuse_tumours, screened
+from backdecon._methods.screening import screened
 from backdecon._reference.reference import Reference
 from backdecon._reference.saved import is_saved_reference, signature_to_anndata
 from backdecon._reference.tree import Tree
@@ -153,7 +153,9 @@ def deconvolve(
         chosen = replace(chosen, genes="markers")
     elif chosen.genes == "markers":
         genes = default_markers(inputs, reference)
-    inputs = screened(inputs, None if unknown or is_reference_free(chosen, n_types) else reference, on_all_genes)
+    must_suit = None if unknown or is_reference_free(chosen, n_types) else reference
+    # The published methods run on tumours as their authors ran them.
+    inputs = screened(inputs, must_suit, on_all_genes, refuse_tumours=chosen.name == DEFAULT_METHOD)
     result = run_method(
         chosen,
         inputs,
@@ -165,8 +167,6 @@ def deconvolve(
         n_types=n_types,
         unknown=unknown,
     )
-    if reference is not None and not unknown and not reference.malignant:
-        refuse_tumours(inputs, result, on_all_genes)
 
     record = inputs.completed(call, None if result.reference_free else reference, result.genes)
     record["reliability"] = judge_result(inputs, reference, result)

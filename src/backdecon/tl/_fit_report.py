@@ -8,7 +8,7 @@ from mudata import MuData
 from backdecon._core.docs import documented
 from backdecon._core.messages import logger
 from backdecon._inputs.reopen import reopen
-from backdecon._methods.run import measure_unknown
+from backdecon._methods.robust.mixture import measure_known
 from backdecon._store.reading import find_result
 from backdecon._store.results import UNKNOWN
 from backdecon._validation.residuals import residual_tables
@@ -63,8 +63,10 @@ def fit_report(
     stored = find_result(mdata, key, bulk_mod)
     inputs, reference = reopen(mdata, stored, sc_mod, bulk_mod)
     by_sample, by_gene = residual_tables(inputs, reference, stored.rna_fractions())
-    has_unknown = stored.types != stored.known_types
-    unknown = stored.table()[UNKNOWN] if has_unknown else measure_unknown(inputs, reference).unknown
+    if stored.types == stored.known_types:
+        unknown = measure_known(reference, inputs.view(inputs.positions(reference))).unknown
+    else:
+        unknown = stored.table().loc[by_sample.index, UNKNOWN]
     by_sample.insert(2, "unexplained", unknown)
     report = FitReport(by_sample.reindex(inputs.bulk.obs_names.copy()), by_gene)
     report.samples.attrs["key"] = report.genes.attrs["key"] = stored.key

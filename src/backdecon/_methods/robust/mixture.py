@@ -15,6 +15,7 @@ from .average import Average
 from .cohort import Cohort
 from .genes import informative_genes
 from .profiles import Molecules, Profiles
+from .regression import LEAST_MISMATCH
 from .remainder import MALIGNANT_SIZE, Known, known_share, malignant_share
 from .samples import average_sample, by_batch, read, read_values, spread_samples
 from .tree import groupings
@@ -55,7 +56,7 @@ class _Depth(NamedTuple):
         return cls(amounts, markers, profiles, fit, cohort)
 
     def known(self, bulk: BulkView) -> Known:
-        return known_share(self.profiles, self.markers, self.average, self.amounts, bulk)
+        return known_share(self.profiles, self.markers, self.average, self.amounts, self.cohort.scatter, bulk)
 
 
 def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
@@ -85,18 +86,20 @@ def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
             relative=uncertainty.relative + known.error * np.outer(is_malignant, is_malignant),
             noise=uncertainty.noise * ((1 - rest[:, 0]) / part) ** 2,
         )
-    scatter = float(np.sqrt(np.median(fits[0].cohort.scatter)))
     assumed = size if reference.cell_size is None else None
     return Fit(
         fractions=fractions,
         uncertainty=uncertainty,
         cell_size=assumed,
-        details={"n_genes": len(fits[-1].markers), "branches": depths[0], "groups": depths[-1], "scatter": scatter},
+        details={"n_genes": len(fits[-1].markers), "branches": depths[0], "groups": depths[-1]},
     )
 
 
 def measure_known(reference: Reference, bulk: BulkView) -> Known:
-    """Measure how much of each sample the reference's types make up, if none of them is malignant."""
+    """Measure how much of each sample the reference's types make up. Malignant types take all that is left."""
+    if reference.malignant:
+        whole = np.ones(bulk.n_samples)
+        return Known(whole, 1 - whole, LEAST_MISMATCH, is_erratic=False, has_common_genes=True)
     molecules, is_malignant = Molecules.of(reference), np.zeros(len(reference.types), bool)
     return _Depth.fit(molecules, groupings(molecules, [], is_malignant)[0], is_malignant, bulk).known(bulk)
 

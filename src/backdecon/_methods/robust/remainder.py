@@ -21,8 +21,13 @@ PURITY_SPREAD = 0.7
 """Between cohorts, on the logit scale: most have a mean purity from 0.3 to 0.85."""
 SHARE_ERROR = 0.08
 """The share of the platforms' mismatch that sets all markers apart from the common genes, for the intervals."""
+WHOLE_ODDS = 3
+"""That a tissue holds nothing but the reference's types."""
 MOST_SPREAD = 0.8
 """Genes whose log expression differs between the types by more than this are not common to them."""
+TUMOUR_SCATTER = 0.45**2
+SORTED = 0.8
+"""Sorted cells scatter as much as tumours, but one type makes up more than this of each sample."""
 _LEAST_PURITY = 0.01
 _COMMON_SCATTER = 0.3**2
 _STEPS = 6
@@ -33,13 +38,25 @@ class Known(NamedTuple):
 
     share: Floats
     """As measured, so that it can exceed one."""
+    background: Floats
+    """The part of the markers' fit that no type took."""
     mismatch: float
+    is_erratic: bool
+    """Whether the samples are mixtures that differ far more than their composition explains, as tumours do."""
     has_common_genes: bool
 
     @property
     def unknown(self) -> Floats:
-        """The rest."""
-        return np.maximum(1 - self.share, 0)
+        """The rest, but for what the platforms are likely to account for.
+
+        They put one factor on all samples. If the types fill the tissue, it shows in the samples that they fill best.
+        """
+        typical, best = np.quantile(self.share, [0.5, 0.9])
+        if best > 1:
+            return np.maximum(1 - self.share / max(typical, 1), 0)
+        # The alternative is that any share is as likely as another.
+        whole = WHOLE_ODDS * np.exp(-(np.log(typical) ** 2) / (2 * self.error)) / np.sqrt(2 * np.pi * self.error)
+        return np.maximum(1 - self.share / best ** (whole / (whole + typical)), 0)
 
     @property
     def error(self) -> float:
@@ -64,7 +81,9 @@ class Known(NamedTuple):
         return self
 
 
-def known_share(profiles: Profiles, markers: Ints, fit: Average, amounts: Floats, bulk: BulkView) -> Known:
+def known_share(
+    profiles: Profiles, markers: Ints, fit: Average, amounts: Floats, scatter: Floats, bulk: BulkView
+) -> Known:
     """Compare the amounts that the markers gave, with the background last, with those that the common genes give."""
     genes, spread = common_genes(profiles)
     common, average = profiles.mean[:, genes], average_sample(bulk, genes)
@@ -79,7 +98,9 @@ def known_share(profiles: Profiles, markers: Ints, fit: Average, amounts: Floats
     # The cohort cannot tell a factor on all types from one on all genes, so the average's fit sets it.
     total, levels = amounts[:, :-1].sum(axis=1), by_batch(level, bulk)
     share = fit.amounts[:-1].sum() / whole * (total / total.mean()) / (levels / levels.mean())
-    return Known(share, fit.mismatch, spread <= MOST_SPREAD)
+    are_sorted = np.median(amounts[:, :-1].max(axis=1) / total) > SORTED
+    is_erratic = bool(np.median(scatter) > TUMOUR_SCATTER and not are_sorted)
+    return Known(share, normalised(amounts)[:, -1], fit.mismatch, is_erratic, spread <= MOST_SPREAD)
 
 
 def _factor_at(wanted: float, level: Floats, log_factor: Floats, is_measured: np.ndarray) -> float:

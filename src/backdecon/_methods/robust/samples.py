@@ -27,8 +27,12 @@ def read_values(bulk: BulkView) -> Floats:
 
 def average_sample(bulk: BulkView, genes: Ints) -> Samples:
     """Return the mean of the samples. It is a mixture like any of them, with all types in it and little noise."""
-    one_read = max(read_values(bulk).mean() / bulk.n_samples, SMALLEST_READ)
-    return Samples(bulk.mean()[genes, None], np.array([one_read]))
+    return Samples(bulk.mean()[genes, None], np.array([average_read(bulk)]))
+
+
+def average_read(bulk: BulkView) -> float:
+    """Return the value of one read in the mean of the samples."""
+    return max(read_values(bulk).mean() / bulk.n_samples, SMALLEST_READ)
 
 
 def spread_samples(bulk: BulkView, genes: Ints, n: int) -> Ints:
