@@ -22,6 +22,8 @@ LEAST_SCATTER = 0.05**2
 TILT_VARIANCE = 0.1**2
 MOST_CONCENTRATION = 30
 """Samples are pulled towards the average as far as they resemble each other, but no harder than this."""
+GENES_PER_PROGRAMME = 25
+"""Genes rise and fall together between people, so in the intervals so many count as one."""
 BARRIER = 0.01
 SAMPLES_PER_BATCH = 64
 _STEPS = 4
@@ -82,7 +84,7 @@ class Cohort:
         depths = np.r_[np.median(reads), depths]
         expected = np.exp(self.platform) * (self.design.profiles @ amounts.T)
         residuals = self._residuals(Samples(expected, depths), amounts)
-        weights = residuals.weights(self.scatter)
+        weights = residuals.weights(GENES_PER_PROGRAMME * self.scatter)
         precision = self.design.information(amounts, residuals.slope, weights) + np.diag(self.prior + 1)
         covariance = np.linalg.inv(precision)[:, :-1, :-1] * np.outer(amounts[0, :-1], amounts[0, :-1])
         sizes = np.trace(covariance, axis1=1, axis2=2)

@@ -21,10 +21,12 @@ from .samples import average_sample, by_batch, read, read_values, spread_samples
 from .tree import groupings
 
 LEARNING_SAMPLES = 500
-GENES_PER_ERROR = 3
+GENES_PER_ERROR = 2
 """Genes err together, since the same cells give them all. So many count as one in the intervals."""
-TYPE_ERROR = 0.2
+TYPE_ERROR = 0.3
 """The share of the platforms' mismatch that all of a type's genes have in common, and that no fit can see."""
+MOST_MISMATCH = 0.7
+"""Past this variance between the platforms errors hardly grow, since single wild genes make the rest of it."""
 UNDIVIDED_VARIANCE = 1.5**2
 """Of the log share of a type within a group that cannot be divided."""
 
@@ -108,10 +110,11 @@ def _uncertainty(fit: _Depth, groups: Ints, shares: Floats, bulk: BulkView) -> U
     """Add up the errors that all samples share, those of not dividing a group, and each sample's noise."""
     average, pairs = fit.average, np.ix_(groups, groups)
     shared = GENES_PER_ERROR * average.covariance + TYPE_ERROR * average.mismatch * np.eye(len(average.covariance))
+    shared *= min(1, MOST_MISMATCH / average.mismatch)
     within = np.eye(len(groups)) - (groups[:, None] == groups) * shares
     covariance, multiples = fit.cohort.noise(read_values(bulk))
     return Uncertainty(
         relative=shared[pairs] + UNDIVIDED_VARIANCE * within @ within.T,
-        absolute=GENES_PER_ERROR * covariance[pairs] * np.outer(shares, shares),
+        absolute=covariance[pairs] * np.outer(shares, shares),
         noise=multiples / fit.amounts[:, :-1].sum(axis=1) ** 2,
     )
