@@ -2,6 +2,7 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from cohort_data import cohort
 from reference_data import expected
 from scipy import stats
 
@@ -169,3 +170,28 @@ def test_too_large_a_result_is_refused(planted, monkeypatch):
     monkeypatch.setattr(_expression, "MAX_VALUES", 2400)
     with pytest.raises(ValueError, match="at most 10 `genes`"):
         bd.tl.expression(planted[0], "type")
+
+
+def test_the_default_values_are_cpm_that_mix_back_to_the_bulk(planted):
+    mdata, _, fractions = planted
+    values = 2 ** cube(bd.tl.expression(mdata, "type", proportions=fractions)).astype(float) - 1
+    is_whole = ~np.isnan(values).any(axis=(1, 2))
+    np.testing.assert_allclose(values[is_whole].sum(axis=2), 1e6, rtol=1e-3)
+    mixed, bulk = np.einsum("skg,sk->sg", values, fractions)[is_whole], mdata["bulk"].X[is_whole]
+    assert np.median(np.abs(np.log(mixed / 1e6 / (bulk / bulk.sum(axis=1, keepdims=True))))) < 0.03
+
+
+def test_a_rare_type_has_values_only_for_its_own_genes(planted):
+    mdata, _, fractions = planted
+    rare = ((fractions["A"] > 0.03) & (fractions["A"] < 0.05)).to_numpy()
+    is_missing = np.isnan(cube(bd.tl.expression(mdata, "type", proportions=fractions))[rare, 0])
+    assert is_missing[:, STEADY].mean() < 0.5 < 0.8 < is_missing[:, 200:].mean()
+
+
+def test_a_gene_that_only_some_tumours_amplify_is_put_in_the_malignant_type():
+    mdata, _ = cohort(())
+    bulk = mdata["bulk"]
+    bulk.X[:, -1] *= np.where(np.arange(bulk.n_obs) < 6, 100, 4)
+    bd.tl.deconvolve(mdata, "cell_type", malignant="T2")
+    means = np.nanmean(cube(bd.tl.expression(mdata, genes="g599"))[:6, :, 0], axis=0)
+    assert means[2] > np.delete(means, 2).max() + 2

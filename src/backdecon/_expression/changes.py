@@ -26,8 +26,10 @@ _MAIN_SHARE = 0.25
 """If another gene changed wherever it is expressed, it did in the types that supply this much."""
 _AMONG_SEVERAL = (0.05, 0.7)
 """The range of the prior probability that a type takes part in a change of several."""
-_SHARE_SD = 0.2
+_SHARE_SD = 0.35
 """All samples may have too much of a type, which no gene reveals, and which scales its share of every gene."""
+_SHIFT_SD = 0.08
+"""One group may have too much of a type, which shifts the changes of all its genes."""
 
 
 class Claims(NamedTuple):
@@ -68,7 +70,8 @@ class Claims(NamedTuple):
         means = np.vstack([means, fits.change[:, k], np.zeros_like(change)])
         variances = np.vstack([variances, fits.variance[:, k], variance])
         mean = (weights * means).sum(axis=0)
-        spread = (weights * (variances + (means - mean) ** 2)).sum(axis=0) + (_SHARE_SD * (1 - share) * mean) ** 2
+        spread = (weights * (variances + (means - mean) ** 2)).sum(axis=0)
+        spread += (_SHARE_SD * (1 - share) * mean) ** 2 + _SHIFT_SD**2
         return cls(mean, spread, probability, z[:, k] * (1 - elsewhere))
 
 

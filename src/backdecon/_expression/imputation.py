@@ -35,7 +35,7 @@ def impute(tissue: Tissue, genes: Ints) -> Imputed:
         totals += _split(mixture[first : first + size], tissue.bulk[first : first + size])[0].sum(axis=0)
     # The shared genes are as large a part of each type as the reference says, given the part that they are of the bulk.
     parts = tissue.profiles.sum(axis=0)
-    usual = tissue.fractions @ parts + np.maximum(1 - tissue.fractions.sum(axis=1), 0) * parts.mean()
+    usual = tissue.fractions @ parts + tissue.lacking * parts.mean()
     factors = np.minimum(parts[:, None] * tissue.bulk.sum(axis=0) / usual, MILLION) / totals
 
     for first in range(0, len(genes), size):

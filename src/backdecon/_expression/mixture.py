@@ -23,6 +23,7 @@ AMOUNT_SD = 0.5
 ASSUMED_DEPTH = 2e6
 """Reads per sample, for values that are not counts. It sets only the offset of the logarithm."""
 _BACKGROUND = 0.03
+_MOST_LACKING = 0.4
 _LEAST_AMOUNT = 0.05
 """Of a type's mean fraction: an estimate of zero means few cells, and not none."""
 _PLATFORM_EXCESS = 4
@@ -55,6 +56,11 @@ class Tissue(NamedTuple):
     def reads_per_unit(self) -> Floats:
         """The reads behind one part per million, in each sample."""
         return (np.full(self.bulk.shape[1], ASSUMED_DEPTH) if self.depth is None else self.depth) / MILLION
+
+    @property
+    def lacking(self) -> Floats:
+        """Each sample's share of RNA from cells that are not in the reference."""
+        return np.maximum(1 - self.fractions.sum(axis=1), 0)
 
     def of_samples(self, samples: Ints) -> Self:
         """Keep these samples."""
@@ -95,8 +101,8 @@ class CohortMixture:
         for _ in range(_ROUNDS):
             part = part._refitted()
             amounts = part._corrected_amounts(given)
-            # In tumours the rare types' amounts would follow the cancer's own programmes, and then claim its genes.
-            if not correct_fractions or tissue.is_malignant.any():
+            # Beside cancer or much unknown RNA, rare types would follow its programmes and then claim its genes.
+            if not correct_fractions or tissue.is_malignant.any() or tissue.lacking.mean() > _MOST_LACKING:
                 amounts[:, :-1] = given[:, :-1] * (amounts[:, :-1].sum(axis=1) / given[:, :-1].sum(axis=1))[:, None]
             part = replace(part, amounts=amounts)
             shares, residuals, expected = part.explained(with_variable=True)
@@ -168,12 +174,11 @@ class CohortMixture:
 def _with_background(tissue: Tissue, logged: Floats, design: Terms) -> Floats:
     """Return the amounts, with a last type for what the reference lacks."""
     known = tissue.fractions + _LEAST_AMOUNT * tissue.fractions.mean(axis=0) + 1e-4
-    lacking = np.maximum(1 - tissue.fractions.sum(axis=1), 0)
+    if (lacking := tissue.lacking).mean() > _BACKGROUND:
+        return np.column_stack([known, lacking + _LEAST_AMOUNT * lacking.mean()])
     if tissue.is_malignant.any():
         # The genes in excess are the tumours' own, and to follow them would take the subtypes for composition.
         return np.column_stack([known, np.full(len(known), _BACKGROUND / 10)])
-    if lacking.mean() > _BACKGROUND:
-        return np.column_stack([known, lacking + _LEAST_AMOUNT * lacking.mean()])
     markers = logged[_missing_markers(logged, tissue.profiles, known, design)]
     background = np.exp(np.median(markers - markers.mean(axis=1, keepdims=True), axis=0))
     return np.column_stack([known, background * _BACKGROUND / background.mean()])

@@ -9,7 +9,8 @@ scale with an inverse-gamma prior, which is integrated out.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import reduce
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 
@@ -56,9 +57,16 @@ class Terms:
         """Subtract each subject's weighted mean along the last axis."""
         if self.subjects is None:
             return values
-        first = np.cumsum(self.subjects) - self.subjects
-        means = np.add.reduceat(values * weights, first, axis=-1) / np.add.reduceat(weights, first, axis=-1)
+        means = self.subject_sums(values * weights) / self.subject_sums(weights)
         return values - means.repeat(self.subjects, axis=-1)
+
+    def subject_sums(self, values: Floats) -> Floats:
+        """Sum each subject's samples along the last axis."""
+        sizes = cast("Ints", self.subjects)
+        if np.ptp(sizes):
+            return np.add.reduceat(values, np.cumsum(sizes) - sizes, axis=-1)
+        # Several times as fast, for pairs.
+        return reduce(np.add, (values[..., j :: sizes[0]] for j in range(sizes[0])))
 
 
 @dataclass(frozen=True)
@@ -160,9 +168,13 @@ def _gram(genes: GeneData, amounts: Floats, design: Terms, changing: Sequence[sl
     terms[:, :n_own] *= (root / total)[:, None]
     terms[:, n_own] = (residual - residual.mean(axis=1, keepdims=True)) * root
     terms[:, n_own + 1 :] = columns.astype(np.float32) * root[:, None]
+    gram = (terms @ terms.mT).astype(float)
     if design.subjects is not None:
-        terms = design.within_subjects(terms / root[:, None], genes.weights[:, None]) * root[:, None]
-    return eliminate((terms @ terms.mT).astype(float), n_own + 1)
+        # Each subject's free level takes its part of the products.
+        terms *= (root / np.sqrt(design.subject_sums(genes.weights)).repeat(design.subjects, axis=1))[:, None]
+        sums = design.subject_sums(terms)
+        gram -= sums @ sums.mT
+    return eliminate(gram, n_own + 1)
 
 
 def eliminate(gram: Floats, n_kept: int, precision: Floats | float = FLAT) -> Floats:

@@ -14,9 +14,11 @@ from backdecon._inputs.inputs import Inputs, read_inputs
 from backdecon._inputs.reopen import reopen
 from backdecon._methods import METHODS
 from backdecon._methods.run import run_method
+from backdecon._methods.screening import refuse_tumours, screened
 from backdecon._reference.reference import Reference
 from backdecon._reference.saved import is_saved_reference
 from backdecon._store.reading import StoredResult, find_result, stored_results
+from backdecon._store.results import UNKNOWN
 from backdecon._tables.checks import aligned_fractions
 
 from .mixture import Tissue
@@ -77,7 +79,10 @@ def read_composition(
         fractions = given_fractions(proportions if stored is None else stored, inputs, reference)
         return Composition(inputs, reference, fractions, None if stored is None else stored.key)
     logger.info("No fractions are stored for these types, so those of the method 'robust' are used")
+    inputs = screened(inputs, reference)
     result = run_method(METHODS["robust"], inputs, reference, inputs.positions(reference), seed=0, fraction="rna")
+    if not reference.malignant:
+        refuse_tumours(inputs, result, lambda: reference)
     return Composition(inputs, reference, result.fractions)
 
 
@@ -90,8 +95,12 @@ def given_fractions(given: Any, inputs: Inputs, reference: Reference) -> Floats:
         table.attrs["fraction"], what = "cell" if is_of_cells else "rna", f"The result {given.key!r}"
     else:
         table, what = given, "`proportions`"
-    has_unknown = isinstance(table, pd.DataFrame) and "unknown" in table and "unknown" not in types
-    fractions = aligned_fractions(table, samples, types + ["unknown"] * has_unknown, what).to_numpy()[:, : len(types)]
+    is_frame = isinstance(table, pd.DataFrame)
+    columns = [*types, UNKNOWN] if is_frame and UNKNOWN in table and UNKNOWN not in types else types
+    has_row = ~samples.isin(table.index[table.isna().all(axis=1)] if is_frame else [])
+    if not has_row.any():
+        raise ValueError(f"{what} is missing for every sample.")
+    fractions = aligned_fractions(table, samples[has_row], columns, what).reindex(samples)[types].to_numpy()
     kind = table.attrs.get("fraction", "cell")
     if kind not in ("cell", "rna", "neither"):
         raise ValueError(f"`proportions.attrs['fraction']` must be 'cell' or 'rna', found {kind!r}.")

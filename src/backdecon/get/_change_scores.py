@@ -29,13 +29,15 @@ def change_scores(result: pd.DataFrame, *, group: object = None) -> pd.DataFrame
     --------
     >>> import backdecon as bd
     >>> mdata = bd.datasets.pbmc_mixtures()
-    >>> table = bd.tl.differential_expression(mdata, "subtype", reference="equal", groupby="cell_type")
-    >>> bd.get.change_scores(table, group="B + Monocyte").index.tolist()
+    >>> mdata["bulk"].obs["treated"] = [False, True] * 40
+    >>> table = bd.tl.differential_expression(mdata, "treated", groupby="cell_type")
+    >>> bd.get.change_scores(table).index.tolist()
     ['B', 'Cytotoxic', 'Dendritic', 'Monocyte', 'Resting T', 'whole tissue']
     """
     rows = one_comparison(result, group)
     genes = rows.drop_duplicates("gene").set_index("gene").sort_index()
-    of_types = rows[~rows["type"].isin([ALL, UNATTRIBUTED])].pivot(index="type", columns="gene", values="score")
+    of_types = rows[~rows["type"].isin([ALL, UNATTRIBUTED])].groupby(["type", "gene"], observed=True)["score"].first()
+    of_types = of_types.unstack()
     z = -ndtri(genes["tissue_p_value"].clip(1e-300) / 2) * np.sign(genes["tissue_log2_fold_change"])
     scores = pd.concat([of_types.set_axis(list(of_types.index)), z.to_frame(TISSUE).T])
     return scores.reindex(columns=genes.index).fillna(0).rename_axis(columns=None)

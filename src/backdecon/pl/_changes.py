@@ -61,8 +61,9 @@ def volcano(
     --------
     >>> import backdecon as bd
     >>> mdata = bd.datasets.pbmc_mixtures()
-    >>> table = bd.tl.differential_expression(mdata, "subtype", reference="equal", groupby="cell_type")
-    >>> len(bd.pl.volcano(mdata, table, group="B + Monocyte"))
+    >>> mdata["bulk"].obs["treated"] = [False, True] * 40
+    >>> table = bd.tl.differential_expression(mdata, "treated", groupby="cell_type")
+    >>> len(bd.pl.volcano(mdata, table))
     6
     """
     rows, fdr = one_comparison(result, group), result.attrs.get("fdr", 0.05)
@@ -70,7 +71,8 @@ def volcano(
     titles = [f"{wrapped(name)}\n{(own['p_adjusted'] < fdr).sum():,} changed" for name, own in by_type.items()]
     drawn, n_columns = wrapped_panels(ax, len(titles), (PANEL_INCHES, PANEL_INCHES + text_height(titles)), (0.4, 0.4))
     colour = _type_colours(mdata, result, palette)
-    reach = 1.1 * rows["log2_fold_change"][rows["p_adjusted"] < 0.5].abs().max()
+    # The margins are for the genes' names.
+    reach = 1.7 * rows["log2_fold_change"][rows["p_adjusted"] < 0.5].abs().max()
     reach = reach if reach > 0 else 1.1 * rows["log2_fold_change"].abs().quantile(0.99) or 1
     top = 1.12 * max(_height(rows["p_adjusted"].min()), 1.5 * _height(fdr))
     for k, (panel, (name, own)) in enumerate(zip(drawn, by_type.items(), strict=True)):
@@ -125,8 +127,9 @@ def gene_change(
     --------
     >>> import backdecon as bd
     >>> mdata = bd.datasets.pbmc_mixtures()
-    >>> table = bd.tl.differential_expression(mdata, "subtype", reference="equal", groupby="cell_type")
-    >>> len(bd.pl.gene_change(mdata, table, "CD79A", group="B + Monocyte"))
+    >>> mdata["bulk"].obs["treated"] = [False, True] * 40
+    >>> table = bd.tl.differential_expression(mdata, "treated", groupby="cell_type")
+    >>> len(bd.pl.gene_change(mdata, table, "CD79A"))
     2
     """
     rows = one_comparison(result, group)

@@ -82,7 +82,9 @@ def differential_expression(
     >>> import backdecon as bd
     >>> mdata = bd.datasets.pbmc_mixtures()
     >>> bd.tl.deconvolve(mdata, "cell_type")
-    >>> table = bd.tl.differential_expression(mdata, "subtype", reference="equal")
+    >>> samples = mdata["bulk"].obs
+    >>> samples["rich_in_B"] = samples["subtype"].str.startswith("B")
+    >>> table = bd.tl.differential_expression(mdata, "rich_in_B")
     >>> len(table.query("p_adjusted < 0.05"))  # these groups differ only in composition
     0
     """
