@@ -90,6 +90,7 @@ def test_samples_may_have_the_names_of_annotations(read, names, annotations):
         ("Total", range(6)),
         ("CPM", 1),
         ("size", range(6)),
+        ("norm.ctl", range(6)),
         ("wald", SIGNED),
         ("shrunk", np.abs(SIGNED)),
     ],

@@ -80,6 +80,9 @@ SUMMARIES = {
 }
 """Words that mark a summary of samples, as in `liver_sd`. They can also name samples, the last kind most easily."""
 
+RESCALED = r"norm|scaled|corrected|adj(usted)?"
+"""Beside the name of a sample that has a column of its own, these words may mark a copy of it."""
+
 STAR_COLUMNS = ("unstranded", "stranded_first", "stranded_second")
 """STAR writes no header."""
 
