@@ -74,6 +74,8 @@ def all_calls(job: Job, folder: Path) -> dict[str, Callable[[], object]]:
         "tl.expression bmind": on(bd.tl.expression, "cell_type", genes=job.genes[::10], method="bmind"),
         "tl.expression bayesprism": on(bd.tl.expression, "cell_type", genes=job.genes[::10], method="bayesprism"),
         "tl.fit_report": on(bd.tl.fit_report, "robust"),
+        "io.write_report": on(bd.io.write_report, folder / "report.html", "robust"),
+        "io.write_report xlsx": on(bd.io.write_report, folder / "report.xlsx", "robust"),
         "tl.calibrate": on(bd.tl.calibrate, "robust", measured=truth[:3]),
         "tl.evaluate": on(bd.tl.evaluate),
         "tl.backward hypotheses": partial(compare, markers=few_groups, key_added="tested"),

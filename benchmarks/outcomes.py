@@ -23,8 +23,9 @@ from backdecon._outcomes.regression import cox_table, trait_table
 from backdecon._outcomes.significance import permutation_p
 from backdecon._outcomes.survival import cluster_samples, log_rank
 
-METHODS = {"islet_fadista": ["robust", "momf", "music", "nusvr"], "crc_tcga": ["robust", "momf", "nusvr"]}
-"""MuSiC needs donors, which the colorectal cells lack."""
+METHODS = {"islet_fadista": ["robust", "momf", "music", "nusvr"], "crc_tcga": ["robust", "bayesprism"]}
+"""In tumours, the methods that let the cancer cells differ between patients."""
+OPTIONS = {"islet_fadista": {"donor_key": "donor"}, "crc_tcga": {"malignant": "Tumor Epithelial"}}
 N_COHORTS = 500
 N_SAMPLES = 60
 CONCENTRATIONS = [8, 4, 2, 1, 0.5, 0.3]
@@ -37,7 +38,7 @@ UNPAIRED, PAIRED = (Contrasts.of(GROUPS, "group", None, [], pair_key) for pair_k
 def deconvolved(study: str, method: str) -> MuData:
     """Estimate a cohort's fractions."""
     mdata = bd.pp.combine(read(study), read(study, "bulk"))
-    bd.tl.deconvolve(mdata, "cell_type", method=method, donor_key="donor" if method == "music" else None)
+    bd.tl.deconvolve(mdata, "cell_type", method=method, **OPTIONS[study])
     return mdata
 
 
