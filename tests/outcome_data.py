@@ -19,9 +19,9 @@ def follow_up(log_hazard, rng, censoring=2):
 
 
 def cohort(fractions, **obs):
-    """Return a MuData whose latest result is these fractions, by deconvolving exact mixtures of disjoint profiles."""
+    """Return a MuData whose latest result is these fractions, by deconvolving exact mixtures of distinct profiles."""
     genes = [f"g{i}" for i in range(4 * fractions.shape[1])]
-    signature = pd.DataFrame(np.eye(fractions.shape[1]).repeat(4, axis=0) * 1e5, genes, fractions.columns)
+    signature = pd.DataFrame(np.eye(fractions.shape[1]).repeat(4, axis=0) * 1e5 + 10, genes, fractions.columns)
     bulk = AnnData(fractions @ signature.T)
     for name, values in obs.items():
         bulk.obs[name] = values.array if isinstance(values, pd.Series) else values

@@ -126,3 +126,21 @@ def test_a_type_that_was_not_judged_is_not_called_unreliable(with_noise):
     table = ANALYSES["cox"](mdata)
     assert table["reliable"].isna().all()
     assert "reliable" not in "".join(table["note"])
+
+
+@pytest.mark.parametrize("name", ANALYSES)
+def test_a_sum_is_tested_as_a_type_would_be(fractions, obs, name):
+    by_hand = pd.DataFrame({"L2/3": fractions["L2/3"], "rest": fractions["CD4+ T"] + fractions["0"]})
+    options = {"cell_type": "rest"} if name == "kaplan_meier" else {}
+    found = ANALYSES[name](cohort(fractions, **obs), type_map={"CD4+ T": "rest", 0: "rest"}, **options)
+    expected = ANALYSES[name](cohort(by_hand, **obs), **options)
+    pd.testing.assert_frame_equal(found.select_dtypes("number"), expected.select_dtypes("number"))
+    assert found["reliable"].isna().tolist() == (expected["type"] == "rest").tolist()
+
+
+def test_sums_are_drawn_and_reported_and_a_renamed_type_keeps_its_verdict(with_noise, tmp_path):
+    table = bd.tl.differences(with_noise, "dead?", type_map=pd.Series({"a": "a + b", "b": "a + b", "$B$": "B"}))
+    (drawn,) = bd.pl.differences(with_noise, table, show=False)
+    assert [label.get_text() for label in drawn.get_yticklabels()] == ["a + b", "c", "B †"]
+    bd.io.write_report(with_noise, tmp_path / "report.html", groups=table)
+    assert "<th>a + b<td>" in (tmp_path / "report.html").read_text(encoding="utf-8")

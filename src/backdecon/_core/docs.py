@@ -39,6 +39,12 @@ SHARED = {
     "key": """
         key
             The key of a stored result. By default the latest.""",
+    "tested": """
+        model
+            One candidate of a comparison. By default the chosen one.
+        type_map
+            Sums of types to test in their place, such as ``{"CD4 T": "T", "CD8 T": "T"}``, as in
+            :func:`backdecon.get.proportions`. The reliability of a sum is not judged.""",
     "bulk_mod": """
         bulk_mod
             The modality that holds the bulk.""",

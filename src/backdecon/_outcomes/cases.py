@@ -11,6 +11,7 @@ from backdecon._backward.models import model_fractions, model_reliability
 from backdecon._core.types import Bools
 from backdecon._store.reading import find_result
 from backdecon._store.slots import modality
+from backdecon._tables.sums import TypeMap, members_of_sums, summed
 from backdecon._validation.reliability import as_table, stored_reliability
 
 from .clinical import complete_rows
@@ -27,7 +28,7 @@ class CompleteCases(NamedTuple):
     source: dict[str, Any]
     """The arguments that read these samples again."""
     reliability: pd.DataFrame
-    """The verdict on each type."""
+    """The verdict on each type. A sum of several has none."""
 
     @property
     def fingerprint(self) -> str:
@@ -40,17 +41,17 @@ class CompleteCases(NamedTuple):
         """Add the dropped samples and the types' reliability to a table, and record what it was computed from."""
         table.insert(list(table).index("note"), "n_dropped", np.count_nonzero(~self.is_complete))
         if "type" in table:
-            verdicts = self.reliability.loc[table["type"]].set_axis(table.index)
+            verdicts = self.reliability.reindex(table["type"]).set_axis(table.index)
             reliable = verdicts["reliable"].astype("boolean").where(verdicts["support"].notna())
             table.insert(list(table).index("note"), "reliable", reliable)
-            doubts = ("not reliable: " + verdicts["reason"]).mask(reliable.fillna(True), "")
+            doubts = ("not reliable: " + verdicts["reason"].astype(str)).mask(reliable.fillna(True), "")
             table["note"] = list(map(joined_notes, table["note"], doubts))
         table.attrs = {"analysis": analysis, "source": self.source, "fingerprint": self.fingerprint, **settings}
         return table
 
 
 def read_cases(
-    mdata: MuData, columns: Sequence[str], key: str | None, model: str | None, bulk_mod: str
+    mdata: MuData, columns: Sequence[str], key: str | None, model: str | None, type_map: TypeMap | None, bulk_mod: str
 ) -> CompleteCases:
     """Read a result's fractions and these columns of the bulk's ``.obs``."""
     bulk = modality(mdata, bulk_mod, "bulk_mod")
@@ -62,8 +63,13 @@ def read_cases(
     else:
         key, reliability = model_reliability(mdata, key, model)
         fractions = model_fractions(mdata, key, model, bulk)
+    if type_map is not None:
+        type_map = dict(type_map.items())
+        members = members_of_sums(type_map, list(fractions.columns))
+        fractions, alone = summed(fractions, members), members.idxmax()[members.sum() == 1]
+        reliability = reliability.loc[alone].set_axis(alone.index)
     is_complete = complete_rows(bulk.obs, columns, fractions)
-    source = {"columns": list(columns), "key": key, "model": model, "bulk_mod": bulk_mod}
+    source = {"columns": list(columns), "key": key, "model": model, "type_map": type_map, "bulk_mod": bulk_mod}
     clinical = bulk.obs.loc[is_complete, list(columns)]
     return CompleteCases(fractions[is_complete], clinical, is_complete, source, reliability)
 

@@ -1,9 +1,7 @@
 """Fractions per sample, and the profiles that go with them."""
 
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 from mudata import MuData
@@ -11,14 +9,12 @@ from mudata import MuData
 from backdecon._backward.models import model_fractions
 from backdecon._backward.storage import find_comparison, record_of
 from backdecon._core.docs import documented
-from backdecon._core.messages import listed
-from backdecon._core.types import Labels
 from backdecon._reference.saved import is_saved_reference, types_column
 from backdecon._store.reading import find_result, result_keys, stored_results
 from backdecon._store.record import arguments_of
 from backdecon._store.slots import ledger, modality
 from backdecon._tables.colours import stored_colours
-from backdecon._tables.labels import as_text, renamed
+from backdecon._tables.sums import TypeMap, members_of_sums, summed
 
 
 @documented
@@ -28,7 +24,7 @@ def proportions(
     *,
     model: str | None = None,
     bound: Literal["lower", "upper"] | None = None,
-    type_map: Mapping[Any, Any] | pd.Series | None = None,
+    type_map: TypeMap | None = None,
     bulk_mod: str = "bulk",
 ) -> pd.DataFrame:
     """Return the fraction of each cell type in each bulk sample.
@@ -74,26 +70,11 @@ def proportions(
         table = stored.table(bound or "proportions")
     if type_map is None:
         return table
-    sums = _sums(type_map, list(table.columns))
-    members = sums.codes[:, None] == np.arange(len(sums.names))
-    if bound is None:
-        values = table.to_numpy() @ members
-    else:
-        values = stored.uncertainty().bounds(stored.table().to_numpy(), members)[bound == "upper"]
-    summed = pd.DataFrame(values, table.index, sums.names)
-    summed.attrs = table.attrs
-    return summed
-
-
-def _sums(type_map: Mapping[Any, Any] | pd.Series, types: list[str]) -> Labels:
-    names = {as_text(old): None if pd.isna(new) is True else new for old, new in type_map.items()}
-    if faulty := [old for old, new in names.items() if old not in types or pd.api.types.is_list_like(new)]:
-        raise ValueError(
-            f"`type_map` maps {listed(faulty)}, and the result has the types {listed(types, 20)}. "
-            "Write it as `{type: name of its sum}`."
-        )
-    sums = [names.get(name, name) for name in types]
-    return renamed(Labels(np.arange(len(types)), types), [None if name is None else as_text(name) for name in sums])
+    members = members_of_sums(type_map, list(table.columns))
+    sums = summed(table, members)
+    if bound is not None:
+        sums[:] = stored.uncertainty().bounds(stored.table().to_numpy(), members.to_numpy())[bound == "upper"]
+    return sums
 
 
 @documented

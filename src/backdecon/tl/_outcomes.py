@@ -15,6 +15,7 @@ from backdecon._outcomes.differences import difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
 from backdecon._outcomes.survival import Survival, cluster_samples, compare_survival, hazard_ratio, split_samples
 from backdecon._tables.labels import as_text
+from backdecon._tables.sums import TypeMap
 from backdecon.get import proportions
 
 
@@ -28,6 +29,7 @@ def kaplan_meier(
     n_clusters: int | None = None,
     key: str | None = None,
     model: str | None = None,
+    type_map: TypeMap | None = None,
     bulk_mod: str = "bulk",
     rng: Seed = 0,
 ) -> Survival:
@@ -50,8 +52,7 @@ def kaplan_meier(
         Without `cell_type`, all samples are clustered by their fractions with k-means, into four clusters by default.
         These are named ``"1"``, ``"2"``, ... by falling size.
     %(key)s
-    model
-        One candidate of a comparison. By default the chosen one.
+    %(tested)s
     %(bulk_mod)s
     %(rng)s
 
@@ -88,10 +89,10 @@ def kaplan_meier(
     """
     if cell_type is not None and n_clusters is not None:
         raise ValueError("Pass `cell_type` to split by one type, or `n_clusters` to cluster by all, but not both.")
-    cases = read_cases(mdata, [time_key, event_key], key, model, bulk_mod)
+    cases = read_cases(mdata, [time_key, event_key], key, model, type_map, bulk_mod)
     times, events = read_survival(cases.clinical[time_key], cases.clinical[event_key])
     rng = np.random.default_rng(rng)
-    fractions = proportions(mdata, cases.source["key"], model=model, bulk_mod=bulk_mod)
+    fractions = proportions(mdata, cases.source["key"], model=model, type_map=type_map, bulk_mod=bulk_mod)
     is_estimated = fractions.notna().all(axis=1).to_numpy()
     fractions, is_followed = fractions[is_estimated], cases.is_complete[is_estimated]
     if cell_type is None:
@@ -115,6 +116,7 @@ def cox(
     covariates: str | Sequence[str] = (),
     key: str | None = None,
     model: str | None = None,
+    type_map: TypeMap | None = None,
     bulk_mod: str = "bulk",
 ) -> pd.DataFrame:
     """Fit a Cox model of survival to each type's fraction, with Efron's rule for ties.
@@ -132,8 +134,7 @@ def cox(
     covariates
         Columns of the bulk's ``.obs`` to adjust for: numbers, or categories such as sex.
     %(key)s
-    model
-        One candidate of a comparison. By default the chosen one.
+    %(tested)s
     %(bulk_mod)s
 
     Returns
@@ -165,7 +166,7 @@ def cox(
     'B'
     """
     names = _as_list(covariates)
-    cases = read_cases(mdata, [time_key, event_key, *names], key, model, bulk_mod)
+    cases = read_cases(mdata, [time_key, event_key, *names], key, model, type_map, bulk_mod)
     clinical = cases.clinical
     return cases.signed(cox_table(cases.fractions, clinical[time_key], clinical[event_key], clinical[names]), "cox")
 
@@ -178,6 +179,7 @@ def trait_regression(
     covariates: str | Sequence[str] = (),
     key: str | None = None,
     model: str | None = None,
+    type_map: TypeMap | None = None,
     bulk_mod: str = "bulk",
 ) -> pd.DataFrame:
     """Regress a measured trait on each type's fraction, by least squares.
@@ -193,8 +195,7 @@ def trait_regression(
     covariates
         Columns of the bulk's ``.obs`` to adjust for: numbers, or categories such as sex.
     %(key)s
-    model
-        One candidate of a comparison. By default the chosen one.
+    %(tested)s
     %(bulk_mod)s
 
     Returns
@@ -223,7 +224,7 @@ def trait_regression(
     'B'
     """
     names = _as_list(covariates)
-    cases = read_cases(mdata, [trait, *names], key, model, bulk_mod)
+    cases = read_cases(mdata, [trait, *names], key, model, type_map, bulk_mod)
     table = trait_table(cases.fractions, cases.clinical[trait], cases.clinical[names])
     return cases.signed(table, "trait_regression", trait=trait)
 
@@ -240,6 +241,7 @@ def differences(
     compositional: bool = False,
     key: str | None = None,
     model: str | None = None,
+    type_map: TypeMap | None = None,
     bulk_mod: str = "bulk",
     rng: Seed = 0,
 ) -> pd.DataFrame:
@@ -265,8 +267,7 @@ def differences(
         Fractions sum to one, so when one type expands, all others fall. If true, a type counts as changed only if its
         ratio to most other types moved, in one direction. This assumes that most types did not change.
     %(key)s
-    model
-        One candidate of a comparison. By default the chosen one.
+    %(tested)s
     %(bulk_mod)s
     %(rng)s
 
@@ -296,7 +297,7 @@ def differences(
     ['B']
     """
     strata, names = _as_list(within), _as_list(covariates)
-    cases = read_cases(mdata, [groupby, *strata, *_as_list(pair_key), *names], key, model, bulk_mod)
+    cases = read_cases(mdata, [groupby, *strata, *_as_list(pair_key), *names], key, model, type_map, bulk_mod)
     contrasts, rng = Contrasts.of(cases.clinical, groupby, reference, strata, pair_key), np.random.default_rng(rng)
     table = difference_table(cases.fractions, contrasts, cases.clinical[names], compositional=compositional, rng=rng)
     arguments = {"groupby": groupby, "reference": contrasts.reference, "within": strata, "pair_key": pair_key}
