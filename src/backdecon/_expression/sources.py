@@ -14,7 +14,7 @@ from backdecon._inputs.inputs import Inputs, read_inputs
 from backdecon._inputs.reopen import reopen
 from backdecon._methods import METHODS
 from backdecon._methods.run import run_method
-from backdecon._methods.screening import refuse_tumours, screened
+from backdecon._methods.screening import screened
 from backdecon._reference.reference import Reference
 from backdecon._reference.saved import is_saved_reference
 from backdecon._store.reading import StoredResult, find_result, stored_results
@@ -79,10 +79,8 @@ def read_composition(
         fractions = given_fractions(proportions if stored is None else stored, inputs, reference)
         return Composition(inputs, reference, fractions, None if stored is None else stored.key)
     logger.info("No fractions are stored for these types, so those of the method 'robust' are used")
-    inputs = screened(inputs, reference)
+    inputs = screened(inputs, reference, refuse_tumours=True)
     result = run_method(METHODS["robust"], inputs, reference, inputs.positions(reference), seed=0, fraction="rna")
-    if not reference.malignant:
-        refuse_tumours(inputs, result, lambda: reference)
     return Composition(inputs, reference, result.fractions)
 
 
