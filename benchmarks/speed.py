@@ -37,6 +37,7 @@ from backdecon._methods.lsfit import lsfit
 HERE = Path(__file__).parent
 ORIGINALS = {
     "scoring 13 models": (180, 0.18),
+    "scoring one model": (13.8, 0.18),
     "dwls": (340, 1.7),
     "rad, 10 starts": (320, 3.2),
     "nmf": (4.8, 1.0),
@@ -48,13 +49,15 @@ ORIGINALS = {
     "bmind expression": (1200, 2.4),
     "music": (5.7, 0.57),
     "nusvr": (72, 3.6),
-    "bayesprism": (3.5, 1.75),
+    "bayesprism": (3.5, 0.23),
     "momf": (3160, 10.5),
     "momf admm, a round": (0.63, 0.21),
     "robust": (125, 2.5),
+    "robust from a reference": (0.28, 0.14),
     "backward": (480, 4.8),
 }
-"""The seconds of the original programs on a job of the mid size, and our targets."""
+"""The seconds of the original programs on a job of the mid size, and our targets. The rivals of
+`robust` are Rectangle and, from a reference, dtangle; that of `bayesprism` is InstaPrism."""
 SIZES = {
     "small": Job(n_cells=500, n_genes=2000, n_types=5, n_samples=40),
     "usual": MID_SIZE,
@@ -62,7 +65,7 @@ SIZES = {
     "genes x10": replace(MID_SIZE, n_genes=10 * MID_SIZE.n_genes),
     "samples x10": replace(MID_SIZE, n_samples=10 * MID_SIZE.n_samples),
 }
-ADMM_ROUNDS = 30
+ADMM_ROUNDS = 12
 
 
 def seconds(call: Callable[[], object], repeats: int = 1) -> float:
@@ -97,20 +100,23 @@ def on_markers(mdata: MuData) -> tuple[np.ndarray, np.ndarray]:
 
 
 def originals() -> pd.DataFrame:
-    """The mid-size job beside the original programs: the least of four calls."""
+    """The mid-size job beside the original programs: the least of three calls."""
     mdata, markers = MID_SIZE.in_memory(), MID_SIZE.markers
     arrays, rng = on_markers(mdata), np.random.default_rng(0)
     models = {str(k): mdata["bulk"].obsm["truth"] * rng.lognormal(0, 0.3, MID_SIZE.n_types) for k in range(13)}
     on_cells = partial(bd.tl.deconvolve, mdata, "cell_type")
     free = partial(bd.tl.deconvolve, mdata, markers=markers, n_types=MID_SIZE.n_types)
 
-    def score() -> None:
+    def score(models: dict[str, pd.DataFrame]) -> None:
         mdata.uns.pop("scored", None)
         bd.tl.score(mdata, models, groupby="cell_type", subtype_key="subtype", markers=markers, key="scored")
 
+    prepared = bd.pp.combine(bd.pp.reference(mdata["sc"], "cell_type"), mdata["bulk"].copy())
     genes = [gene for own in markers.values() for gene in own]
     calls = {
-        "scoring 13 models": score,
+        "scoring 13 models": partial(score, models),
+        "scoring one model": partial(score, {"0": models["0"]}),
+        "robust from a reference": partial(bd.tl.deconvolve, prepared),
         "rad, 10 starts": partial(free, method="rad"),
         **{name: partial(free, method=name) for name in ("nmf", "deconf_original", "deconf_fast")},
         **{name: partial(on_cells, method=name, markers=markers) for name in ("dwls", "deconrnaseq", "nusvr")},
@@ -125,7 +131,7 @@ def originals() -> pd.DataFrame:
         "backward": partial(compare, mdata),
     }
     table = pd.DataFrame(ORIGINALS, ["original", "target"]).T
-    table["ours"] = pd.Series({name: seconds(call, 4) for name, call in calls.items()})
+    table["ours"] = pd.Series({name: seconds(call, 3) for name, call in calls.items()})
     setting_up = seconds(partial(calls["momf admm, a round"], rounds=1))
     table.loc["momf admm, a round", "ours"] = (table.loc["momf admm, a round", "ours"] - setting_up) / (ADMM_ROUNDS - 1)
     table["MB"] = pd.Series({name: megabytes(call) for name, call in calls.items()})
@@ -199,7 +205,7 @@ def trust() -> pd.Series:
     return pd.Series(shares)
 
 
-def atlas() -> pd.DataFrame:
+def in_memory() -> pd.DataFrame:
     """The comparison of the first paper on 100,000 cells in memory, beside the mid-size job."""
     rows = {}
     for name, job in {"mid-size": MID_SIZE, "atlas": ATLAS}.items():
@@ -245,4 +251,4 @@ def _run(*arguments: str | Path, python: str = sys.executable, **variables: str)
 if __name__ == "__main__":
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MPLBACKEND="agg")
     threadpool_limits(1)
-    main(__doc__, [originals, peers, functions, trust, atlas, cohort, million, startup])
+    main(__doc__, [originals, peers, functions, trust, in_memory, cohort, million, startup])
