@@ -148,12 +148,9 @@ def references() -> pd.DataFrame:
         truth, names = Measured.read(f"{study}/truth.csv", f"{study}/celltype_map_blood_newman.csv")
         scores = Measured(truth, names.rename({"CD4T": "CD4 T", "CD8T": "CD8 T"})).scores(mdata).set_index("reference")
         rows[study] = {
-            "pick": scores.index[0],
             "pick - best": regret(scores),
             "worst - best": np.ptp(scores["rmse"]),
-            "place of mislabelled": scores.index.get_loc("mislabelled") + 1,
-            "place of few genes": scores.index.get_loc("few genes") + 1,
-            "islets left out": "islets" not in scores.index,
+            "order": ", ".join(scores.index),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
 

@@ -54,12 +54,14 @@ def test_a_constant_composition_costs_tracking_and_a_wrong_scale_costs_level():
     assert scaled[1] < constant[1] / 2
 
 
-def test_tracking_is_one_less_the_correlation_with_the_truth():
+def test_tracking_is_the_concordance_with_the_truth():
     test, truth = examined(n_samples=300, noise=0.01)
     blurred = truth * np.random.default_rng(0).lognormal(0, 0.6, truth.shape)
-    logs = [np.log(own) - np.log(own).mean(axis=1, keepdims=True) for own in (truth, blurred)]
-    r = np.mean([np.corrcoef(logs[0][:, k], logs[1][:, k])[0, 1] for k in range(4)])
-    assert errors(test, blurred)[1] == pytest.approx(1 - r, abs=0.03)
+    one, other = (own / own.mean(axis=0) for own in (truth, blurred / blurred.sum(axis=1, keepdims=True)))
+    concordance = 2 * (np.mean(one * other, axis=0) - 1) / (one.var(axis=0) + other.var(axis=0))
+    assert errors(test, blurred)[1] == pytest.approx(1 - concordance.mean(), abs=0.03)
+    # Half of each change: 2 x 0.5 / (1 + 0.25).
+    assert errors(test, (truth + truth.mean(axis=0)) / 2)[1] == pytest.approx(1 - 0.8, abs=0.03)
 
 
 def test_each_fold_is_scored_only_on_the_genes_that_it_left_out():

@@ -44,7 +44,8 @@ def prediction_errors(test: MarkerTest, fractions: Floats) -> Floats:
     """Score RNA fractions, folds x samples x types, each on the genes that its fold left out.
 
     The error of level is the markers' mean absolute log ratio to their prediction. That of tracking is one less the
-    correlation over the samples of a type's markers with their prediction. Every type counts alike in both.
+    agreement, over the samples, of a type's markers with their prediction: their correlation, lowered as far as the
+    predicted changes are too small or too large (Lin's concordance). Every type counts alike in both.
 
     Returns their logarithms, as 2 x replicates. The first replicate has all the data; the others each play down a group
     of genes or of samples, for `standard_error`.
@@ -65,15 +66,17 @@ def prediction_errors(test: MarkerTest, fractions: Floats) -> Floats:
         level = mean(_by_type(np.abs(log_residuals(bulk, predicted, test.read)), types).mean(axis=0))
         # One read for all samples, or their depths would pass for a change that was predicted.
         seen, foreseen = (_changes(np.log(values + np.median(test.read)), types) for values in (bulk, predicted))
-        spread = np.sqrt(np.abs(covariance(seen, seen) * covariance(foreseen, foreseen)))
+        spread = (covariance(seen, seen) + covariance(foreseen, foreseen)) / 2
         errors.append([level, 1 - np.mean(covariance(seen, foreseen) / (spread + 1e-9), axis=0)])
     return np.log(np.mean(errors, axis=0) + LEAST_ERROR)
 
 
 def _changes(logs: Floats, types: Ints) -> Floats:
     """Return how each type's markers rise and fall, without each gene's platform factor and each sample's scale."""
-    changes = _by_type(logs - logs.mean(axis=1, keepdims=True), types, winsorised=True)
-    return changes - changes.mean(axis=0)
+    # Back on the linear scale, or a rare type's fall to zero would outweigh all real differences.
+    changes = np.exp(_by_type(logs - logs.mean(axis=1, keepdims=True), types, winsorised=True))
+    changes /= changes.mean(axis=-1, keepdims=True)
+    return changes / changes.mean(axis=0)
 
 
 def _by_type(values: Floats, types: Ints, *, winsorised: bool = False) -> Floats:

@@ -106,7 +106,7 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
     for k in np.flatnonzero(has_markers & (n_markers == 0)):
         relatives = np.flatnonzero(likeness[k] > ALIKE)
         apart, _ = _support(_beyond(reported, k, relatives), _beyond(changes, k, relatives), noise[k])
-        support[k] = apart.min(initial=support[k] if len(relatives) else 0)
+        support[k] = apart.min(initial=support[k])
 
     def reason(k: int) -> str:
         if support[k] >= RELIABLE:

@@ -49,8 +49,8 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
         How well the fractions predict the *height* of the held-out marker genes ("how many?"). Most of what is missed
         is the difference between platforms, so 0.1 can be the best there is.
     ``tracking``
-        How well they predict the markers' *rise and fall* from sample to sample ("more in which samples?"): the mean
-        correlation over the types. NaN with too few samples.
+        How well they predict the markers' *rise and fall* from sample to sample ("more in which samples?"): a
+        correlation, which is lowered if the changes are too small or too large. NaN with one or two samples.
     ``score``
         The two combined. In all three, 1 is perfect, 0 is as good as equal fractions, and below 0 is worse.
     ``distance``, ``distance_lower``, ``distance_upper``, ``tied_with_best``

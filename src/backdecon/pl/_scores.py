@@ -162,7 +162,7 @@ def _prediction_parts(rows: pd.DataFrame) -> list[_BarPanel]:
     """Split the score. Without tracking, the level would only repeat it."""
     return [
         _BarPanel(rows["level"].where(rows["tracking"].notna()), "Level: how many?", "Share of error removed"),
-        _BarPanel(rows["tracking"], "Tracking: more in which samples?", "Correlation with the markers"),
+        _BarPanel(rows["tracking"], "Tracking: more in which samples?", "Agreement with the markers"),
     ]
 
 
