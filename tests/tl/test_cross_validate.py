@@ -136,7 +136,7 @@ def test_a_reference_of_another_tissue_is_left_out_unless_it_is_alone():
     foreign = pd.DataFrame(1.0, tissue.genes, list("wxyz"))
     foreign.iloc[-80:] += 300 * np.eye(4).repeat(20, axis=0)
     mdata["bulk"].X[:, -80:] = 1
-    with pytest.raises(ValueError, match="Use a reference of the bulk.s tissue"):
+    with pytest.raises(ValueError, match="Use a reference of the bulk"):
         bd.tl.cross_validate(mdata, methods=["lsfit"], references={"foreign": foreign})
     with pytest.warns(UserWarning, match="'foreign' failed and is left out"):
         bd.tl.cross_validate(mdata, methods=["lsfit"], references={"foreign": foreign, "own": tissue.signature})

@@ -104,9 +104,9 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
     # A type without a gene of its own rises with its relatives, whose markers would vouch for it. So it must also be
     # borne out in what sets it apart from each of them.
     for k in np.flatnonzero(has_markers & (n_markers == 0)):
-        relatives = np.flatnonzero(likeness[k] > ALIKE)
+        relatives = np.flatnonzero((likeness[k] >= min(ALIKE, likeness[k].max())) & (np.arange(len(types)) != k))
         apart, _ = _support(_beyond(reported, k, relatives), _beyond(changes, k, relatives), noise[k])
-        support[k] = apart.min(initial=support[k])
+        support[k] = min(support[k], apart.min())
 
     def reason(k: int) -> str:
         if support[k] >= RELIABLE:
