@@ -49,11 +49,13 @@ class Average(NamedTuple):
             from_cells = profiles.variance.T @ amounts[:, :n_types].T ** 2 / expected**2
             variance = mismatch(residuals.values, residuals.counting + from_cells * residuals.response**2)
             weights = residuals.weights(variance + from_cells)
-            before, amounts = amounts, design.step(amounts, residuals.values, residuals.slope, weights, prior)
+            information = design.information(residuals.slope, weights)
+            pull = weights * residuals.slope * residuals.values
+            before, amounts = amounts, design.step(amounts, pull, information, prior)
             if np.abs(amounts - before).max() < _TOLERANCE * amounts.sum():
                 break
 
-        precision = design.information(amounts, residuals.slope, weights)[0] + np.diag(prior)
+        precision = information[0] * np.outer(amounts, amounts) + np.diag(prior)
         types, rest = np.split(amounts[0], [n_types])
         return cls(
             Design(np.column_stack([profiles.mean.T, design.profiles[:, n_types:] @ rest / rest.sum()]), say),

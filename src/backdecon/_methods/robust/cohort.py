@@ -27,6 +27,7 @@ GENES_PER_PROGRAMME = 25
 BARRIER = 0.01
 SAMPLES_PER_BATCH = 64
 _STEPS = 4
+_RENEWAL = 3  # with many types, the information serves so many steps; five can be unstable
 MOMENTUM = 0.8
 """Genes and samples are fitted in turn, which creeps. So the genes' factors keep this much of their last move."""
 
@@ -46,6 +47,7 @@ class Cohort:
     """Standardised log expression."""
     prior: Floats
     drift: Floats | float = 0
+    """The last move of `platform`."""
 
     @classmethod
     def learn(cls, fit: Average, average: Samples, samples: Samples) -> tuple[Self, Floats]:
@@ -62,12 +64,15 @@ class Cohort:
             np.full(len(fit.amounts), BARRIER),
         )
         amounts = np.tile(fit.amounts, (len(samples.read), 1))
+        information: dict[int, Floats] = {}
         for done in range(-_STEPS, ROUNDS + _STEPS):
             cohort._pull_towards_average(amounts)
             residuals = cohort._residuals(samples, amounts)
             if 0 <= done < ROUNDS:
                 residuals = cohort._learn_genes(residuals)
-            amounts = cohort._step(amounts, residuals)
+            if done <= 0 or done % _RENEWAL == 0 or not fit.design.is_large:
+                information.clear()
+            amounts = cohort._step(amounts, residuals, information)
         cohort.average = amounts.mean(axis=0)
         return cohort, amounts
 
@@ -75,7 +80,7 @@ class Cohort:
         """Fit samples that it has not learned from. A fixed number of steps keeps each free of its batch."""
         amounts = np.tile(self.average, (len(samples.read), 1))
         for _ in range(2 * _STEPS):
-            amounts = self._step(amounts, self._residuals(samples, amounts))
+            amounts = self._step(amounts, self._residuals(samples, amounts), {})
         return amounts
 
     def noise(self, reads: Floats) -> tuple[Floats, Floats]:
@@ -85,8 +90,8 @@ class Cohort:
         expected = np.exp(self.platform) * (self.design.profiles @ amounts.T)
         residuals = self._residuals(Samples(expected, depths), amounts)
         weights = residuals.weights(GENES_PER_PROGRAMME * self.scatter)
-        precision = self.design.information(amounts, residuals.slope, weights) + np.diag(self.prior + 1)
-        covariance = np.linalg.inv(precision)[:, :-1, :-1] * np.outer(amounts[0, :-1], amounts[0, :-1])
+        precision = self.design.information(residuals.slope, weights) + np.diag((self.prior + 1) / self.average**2)
+        covariance = np.linalg.inv(precision)[:, :-1, :-1]
         sizes = np.trace(covariance, axis1=1, axis2=2)
         return covariance[0], np.interp(np.log(reads), np.log(depths[1:]), sizes[1:] / sizes[0])
 
@@ -95,14 +100,19 @@ class Cohort:
         residuals = samples.against((self.design.profiles * factor) @ amounts.T)
         return residuals._replace(slope=residuals.slope * factor)
 
-    def _step(self, amounts: Floats, residuals: Residuals) -> Floats:
+    def _step(self, amounts: Floats, residuals: Residuals, information: dict[int, Floats]) -> Floats:
+        """Move all samples. Each batch's `information` is kept under its first sample, since it changes slowly."""
+
         def step(batch: slice) -> Floats:
             own = Residuals(*(values[:, batch] for values in residuals))
             weights, tilted = own.weights(self.scatter), self.abundance * own.response
             # Libraries differ in how they favour abundant genes over faint ones, which is no change of composition.
             weighted = weights * tilted
             tilt = _sums(weighted, own.values, "s") / (_sums(weighted, tilted, "s") + 1 / TILT_VARIANCE)
-            return self.design.step(amounts[batch], own.values - tilted * tilt, own.slope, weights, self.prior)
+            if batch.start not in information:
+                information[batch.start] = self.design.information(own.slope, weights)
+            pull = weights * own.slope * (own.values - tilted * tilt)
+            return self.design.step(amounts[batch], pull, information[batch.start], self.prior)
 
         return np.concatenate(map_batches(step, len(amounts), SAMPLES_PER_BATCH, "robust"))
 

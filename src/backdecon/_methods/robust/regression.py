@@ -13,6 +13,7 @@ OFFSET = 4
 """Reads that are added before the logarithm. It makes that linear where counts are low, and the fit a Poisson one."""
 LEAST_MISMATCH = 0.1**2
 """No bulk is taken to agree with its reference to better than a tenth."""
+MANY_COLUMNS = 30
 _MEDIAN_SQUARE = 0.55  # of a Student-t variable with four degrees of freedom
 _LONGEST_STEP = 5
 
@@ -74,21 +75,27 @@ class Design:
 
     def __init__(self, profiles: Floats, say: Floats) -> None:
         self.profiles, self.say = profiles, say
-        self._weighted, self._gram = profiles * say[:, None], WeightedGram(profiles * np.sqrt(say)[:, None])
+        self._weighted = profiles * say[:, None]
+        self._gram = WeightedGram(profiles * np.sqrt(say)[:, None], np.float32 if self.is_large else np.float64)
 
-    def information(self, amounts: Floats, slope: Floats, weights: Floats) -> Floats:
-        """Return the precision of the log amounts, samples x columns x columns."""
-        return self._gram(weights * slope**2) * amounts[:, :, None] * amounts[:, None, :]
+    @property
+    def is_large(self) -> bool:
+        """Whether the information costs far more than the rest of a step."""
+        return self.profiles.shape[1] > MANY_COLUMNS
 
-    def step(self, amounts: Floats, residuals: Floats, slope: Floats, weights: Floats, prior: Floats) -> Floats:
+    def information(self, slope: Floats, weights: Floats) -> Floats:
+        """Return the precision of the amounts, samples x columns x columns."""
+        return self._gram(weights * slope**2)
+
+    def step(self, amounts: Floats, pull: Floats, information: Floats, prior: Floats) -> Floats:
         """Move each sample's positive amounts, samples x columns, by one Gauss-Newton step.
 
-        The prior adds ``prior * log(share)`` for each column.
+        `pull` is the gradient by the expected values. The prior adds ``prior * log(share)`` for each column.
         """
         shares = amounts / amounts.sum(axis=1, keepdims=True)
         # Steps are relative to the amounts, which keeps the equations well scaled however rare a type is.
-        gradient = amounts * ((weights * slope * residuals).T @ self._weighted) + prior - prior.sum() * shares
-        curvature, diagonal = self.information(amounts, slope, weights), np.arange(len(prior))
+        gradient = amounts * (pull.T @ self._weighted) + prior - prior.sum() * shares
+        curvature, diagonal = information * amounts[:, :, None] * amounts[:, None, :], np.arange(len(prior))
         # A type that the data push towards zero gets the curvature that lands it where the prior stops it.
         curvature[:, diagonal, diagonal] += prior + np.maximum(-gradient, 0)
         step = np.linalg.solve(curvature, gradient[..., None])[..., 0]
