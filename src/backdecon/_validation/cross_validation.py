@@ -72,7 +72,7 @@ def seat_juries(references: Mapping[str, MatchedReference]) -> tuple[dict[str, J
     """Return each reference's jury, and the fold of each of the bulk's genes, which is the same for all of them."""
     first = next(iter(references.values())).inputs
     # All models are scored on the same samples: those that the fewest references leave out.
-    n_flags = np.count_nonzero([own.inputs.flags for own in references.values()], axis=0)
+    n_flags = np.count_nonzero([np.asarray(own.inputs.flags) for own in references.values()], axis=0)
     folds, samples = np.full(first.bulk.n_vars, -1), judged_samples(first.units["tpm"], n_flags == n_flags.min())
     judges, signatures = {}, {}
     for name, (inputs, reference, markers, panel) in references.items():

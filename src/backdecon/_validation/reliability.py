@@ -103,7 +103,7 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
     has_markers, likeness = ~np.isin(range(len(types)), panel.types[np.isnan(panel.margins)]), _likeness(panel)
     # A type without a gene of its own rises with its relatives, whose markers would vouch for it. So it must also be
     # borne out in what sets it apart from each of them.
-    for k in np.flatnonzero(has_markers & (n_markers == 0)):
+    for k in np.flatnonzero(has_markers & (n_markers == 0)).tolist():
         relatives = np.flatnonzero((likeness[k] >= min(ALIKE, likeness[k].max())) & (np.arange(len(types)) != k))
         apart, _ = _support(_beyond(reported, k, relatives), _beyond(changes, k, relatives), noise[k])
         support[k] = min(support[k], apart.min())

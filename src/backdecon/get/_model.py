@@ -22,14 +22,14 @@ class Model(NamedTuple):
     gene_groups: pd.Series
     """Each marker's group."""
     composition: pd.DataFrame
-    """P(type | subtype), as subtypes x types."""
+    """Subtypes x types: the mean fractions in each kind of sample."""
     tables: dict[str, pd.DataFrame]
-    """P(bin | gene group, type) for the ``"signature"`` table, and for the ``"reference"`` table if it has one."""
+    """How often each gene group falls in each of ten bins of expression in each type, by the kind of table."""
 
 
 @documented
 def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
-    """Return the ranking of a comparison.
+    """Return the ranking of the methods, from :func:`backdecon.tl.cross_validate` or :func:`backdecon.tl.backward`.
 
     Parameters
     ----------
@@ -38,8 +38,9 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
 
     Returns
     -------
-    A row per model, best first. Rows whose ``method`` is ``"baseline"`` are never chosen. ``.attrs["can_rank"]`` tells
-    whether the best model beats them, and ``.attrs["key"]`` names the comparison.
+    A row per model, best first. A model is a method with its reference or hypothesis. Rows whose ``method`` is
+    ``"baseline"`` are guesses that ignore the bulk. ``.attrs["can_rank"]`` tells whether the best model beats them; if
+    not, the order means nothing. ``.attrs["key"]`` names the comparison.
 
     After :func:`backdecon.tl.cross_validate`:
 
@@ -60,15 +61,16 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     ``weight``
         The model's weight in the ensemble.
 
-    After :func:`backdecon.tl.backward`, a model has a row for each table; with labels, the reference table comes first:
+    After :func:`backdecon.tl.backward` (:doc:`/model` explains the terms), a model has a row for each kind of table:
 
     ``model``, ``method``, ``hypothesis``, ``n_types``
         What was scored.
     ``table``
-        ``"reference"`` is counted from cells (or from samples, for a hypothesis). ``"signature"`` is derived from mean
-        profiles, and nearly always scores lower, so compare within a table.
+        Where the description of the types came from: ``"reference"`` if from the cells (or from samples, for a
+        hypothesis), ``"signature"`` if from mean profiles. The second nearly always scores lower, so never mix them.
     ``log_likelihood``, ``n_params``, ``bic``
-        The marginal log-likelihood of the scored cells, and that less the penalty for parameters. Higher is better.
+        How probable the scored cells are under the model, as a logarithm, and that less a penalty for the number of
+        parameters. ``bic`` decides the ranking, and higher is better.
     ``accuracy``, ``joint_log_likelihood``
         With labels: the share of scored cells that are typed as labelled, and the likelihood of cells and labels.
     ``expression_per_cell``, ``composition_per_cell``

@@ -16,9 +16,10 @@ def reliability(
 ) -> pd.DataFrame:
     """Tell for each cell type whether its differences between samples can be believed.
 
-    A type's marker genes should rise and fall together, and its fraction with them. This was checked when the result
-    was made, for the cohort as it was then. It says nothing of an error that all samples share, such as a type that
-    is too high throughout.
+    If a sample really has more B cells, all the marker genes of B cells are higher in it. So a type is reliable if its
+    markers rise and fall together over your samples, and its estimated fraction with them. Check this before you test a
+    type against a condition or an outcome. It cannot see an error that all samples share, such as a type that is too
+    high throughout. The verdict is that of the cohort as it was when the result was made. See :doc:`/trust`.
 
     Parameters
     ----------
@@ -35,12 +36,12 @@ def reliability(
     ``reliable``
         Whether ``support`` is at least 0.8.
     ``support``
-        From 0 to 1: the correlation with the true fractions that the markers bear out. Errors that the markers share
-        make the real one lower. NaN where nothing can be judged, as for one sample or a reference-free method.
+        How closely the fractions follow the markers, as a correlation from 0 to 1. That with the true fractions is
+        usually lower. NaN where nothing can be judged, as for one sample or a reference-free method.
     ``n_markers``
-        The genes that are surely twice as high in this type as in any other, counted up to 50.
+        The number of genes that are surely twice as high in this type as in any other, counted up to 50.
     ``reason``
-        The verdict in words.
+        The verdict in words, such as ``"too rare"`` or ``"too like NK"``.
 
     Examples
     --------

@@ -63,9 +63,11 @@ def backward(
 ) -> None:
     """Run several methods, rank them by how well they explain the single cells, and report the best.
 
-    The score compares each subtype's mean fractions with the composition of its cells. So it means something only if
-    cells and bulk share subtypes that differ in composition, and the cells were not sorted, enriched or balanced.
-    If no method beats the baselines, the result says so and reports the default estimator's fractions.
+    If a method finds more T cells in one kind of sample (a subtype, such as a condition), the single cells of that
+    subtype should hold more T cells too. So cells and bulk must share subtypes that differ in their cell types, and the
+    cells must not have been sorted or enriched. Otherwise use :func:`backdecon.tl.cross_validate`. If no method does
+    better than ignoring the bulk, the summary says so and the default method's fractions are reported.
+    See :doc:`/model`, and :doc:`/hypotheses` for cells without labels.
 
     Parameters
     ----------
@@ -106,8 +108,8 @@ def backward(
         New names for subtypes of either side, such as ``{"LumA": "ER+", "LumB": "ER+", "Normal": None}``; `None` drops
         one. ``"search"`` takes the one-to-one map that most methods prefer.
     zeros
-        How zeros count: ``"include"``, ``"exclude"``, ``"auto"`` (the paper's test chooses between the two; the
-        default with labels) or ``"dropout"`` (part random, part low; the default for hypotheses).
+        How a cell's zeros count in the score: ``"include"``, ``"exclude"``, ``"auto"`` (include them if they tell the
+        types apart; the default with labels) or ``"dropout"`` (some are chance; the default for hypotheses).
     level_threshold
         For hypotheses, the standard deviations by which a subtype's mean rank must stand out to be up or down.
     min_posterior

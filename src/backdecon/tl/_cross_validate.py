@@ -83,14 +83,15 @@ def cross_validate(
     options
         Options for each method, such as ``{"robust": {"tree": tree}, "scaden": {"device": "cuda"}}``.
     key_added
-        The key to store the results under.
+        The key to store the ranking and the best result under.
     %(sources)s
     %(rng)s
 
     Returns
     -------
-    Nothing. Read the results with :func:`backdecon.get.summary`, :func:`backdecon.get.scores`,
-    :func:`backdecon.get.proportions` and :func:`backdecon.get.reliability`. They are stored in
+    Nothing. Start with :func:`backdecon.get.summary`. The ranking is in :func:`backdecon.get.scores`, the winner's
+    fractions are in :func:`backdecon.get.proportions`, and the verdict on each type is in
+    :func:`backdecon.get.reliability`. These read
 
     ``mdata.uns["<key>"]``
         Every model's errors and its fractions from all genes.

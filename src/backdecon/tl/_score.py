@@ -60,11 +60,12 @@ def score(
 ) -> None:
     """Rank results made elsewhere, such as by CIBERSORTx or an R script, beside those of a comparison.
 
-    After :func:`backdecon.tl.cross_validate`, or with no comparison and no `subtype_key`, they are scored by how well
-    they predict the bulk's marker genes, and marked as not held out: they have seen those genes, which favours them.
-    After :func:`backdecon.tl.backward` they are scored on the same cells, genes, bins and zero rule; a result that was
-    made from all the cells has seen the scored half, which favours it a little.
-    If the data have changed since, the call is refused. What the comparison reported stays as it is.
+    Your table of fractions joins the latest ranking, and :func:`backdecon.get.scores` shows where it lands. The
+    fractions that the comparison reported stay as they are. If the data have changed since, the call is refused.
+
+    After :func:`backdecon.tl.cross_validate`, or with no comparison and no `subtype_key`, the table must predict the
+    bulk's marker genes. The other program may have seen those genes, which flatters it, so it is marked as not held
+    out. After :func:`backdecon.tl.backward`, it must explain the same single cells as the methods did.
 
     Parameters
     ----------
