@@ -62,6 +62,10 @@ class Claims(NamedTuple):
         claimed[-2] *= ~is_broad
         rises = (claimed * ndtr(means / np.sqrt(variances))).sum(axis=0)
         probability = np.maximum(rises, claimed.sum(axis=0) - rises)
+        # A change too weak to be placed shows in every type's statistic, and would add up to a pathway in each. So
+        # the whole tissue's part is taken out, as far as a change would lie in other types.
+        of_others = 1 - weights.sum(axis=0) / (attribution.alike.sum(axis=1) + attribution.several + 1e-300)
+        score = z[:, k] - of_others * np.corrcoef(z[:, k], z[:, -1])[0, 1] * z[:, -1]
 
         # Where the change lies elsewhere the estimate is zero, and where there is none it is the type's own fit.
         # Either way the interval is what the data allow, since an absence of evidence excludes no change.
@@ -72,7 +76,7 @@ class Claims(NamedTuple):
         mean = (weights * means).sum(axis=0)
         spread = (weights * (variances + (means - mean) ** 2)).sum(axis=0)
         spread += (_SHARE_SD * (1 - share) * mean) ** 2 + _SHIFT_SD**2
-        return cls(mean, spread, probability, z[:, k] * (1 - elsewhere))
+        return cls(mean, spread, probability, score * (1 - elsewhere))
 
 
 def expressed_genes(tissue: Tissue, least_samples: int) -> Ints:
