@@ -139,14 +139,12 @@ def test_a_failed_library_is_left_out_of_both_calls(mdata):
         np.testing.assert_allclose(found[wanted.obs_names].X, wanted.X, atol=1e-3)
 
 
-def test_another_tissue_is_refused_also_without_stored_fractions():
-    tissue = Tissue(n_types=8)
-    cells = tissue.cells()
-    bulk = tissue.bulk(truth=tissue.rng.dirichlet([1e-2] * 4 + [5] * 4, 12))
-    bulk.obs["x"] = np.arange(12) % 2
-    mdata = bd.pp.combine(cells[cells.obs["cell_type"].isin(tissue.types[:4])].copy(), bulk)
-    with pytest.raises(ValueError, match="does not describe this tissue"):
-        differential_expression(mdata, "x", groupby="cell_type")
+def test_samples_are_screened_also_without_stored_fractions():
+    mdata = Tissue().mdata()
+    mdata["bulk"].X[3] = np.random.default_rng(0).poisson(mdata["bulk"].X[3] / 2000)
+    with pytest.warns(UserWarning, match="'s3' are left out"):
+        adata = bd.tl.expression(mdata, "cell_type")
+    assert set(adata.obs["sample"][adata.obs["fraction"].isna()]) == {"s3"}
 
 
 @pytest.mark.parametrize(
