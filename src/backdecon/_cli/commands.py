@@ -137,7 +137,7 @@ def report(results: Path, output: Path, key: str | None, **design: Any) -> None:
         _write_report(mdata, draft, key, **design)
 
 
-def _read_reference(path: Path, malignant: Sequence[str], **cell_arguments: str | None) -> AnnData:
+def _read_reference(path: Path, malignant: Sequence[str], **cell_arguments: Any) -> AnnData:
     readers: dict[str, Callable[[Path], Any]] = {
         ".h5ad": partial(anndata.read_h5ad, backed="r"),
         ".zarr": anndata.experimental.read_lazy,
