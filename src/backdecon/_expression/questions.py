@@ -8,7 +8,7 @@ import pandas as pd
 from backdecon._core.messages import listed, logger
 from backdecon._core.types import Floats, Ints
 from backdecon._outcomes.clinical import read_covariates, read_numbers
-from backdecon._tables.labels import as_text, read_labels
+from backdecon._outcomes.contrasts import read_groups
 
 from .regression import Terms, free_residuals
 
@@ -54,15 +54,8 @@ def read_questions(
         _check_size(len(rows), 2 * MIN_PER_GROUP, f"the trend along {variable!r}")
         return [Question(variable, "", rows, terms, unit)]
 
-    groups = read_labels(obs, variable, argument="variable", of="bulk")
-    if not 2 <= len(groups.names) <= max(2, len(obs) / 2):
-        raise ValueError(
-            f"variable={variable!r} must split the {len(obs):,} samples into two or more groups of several, found "
-            f"{listed(groups.names)}. If it is a measurement, convert it with `pd.to_numeric`."
-        )
-    control = groups.names[0] if reference is None else as_text(reference)
-    if control not in groups.names:
-        raise KeyError(f"reference={reference!r} is not among the groups of {variable!r}: {listed(groups.names)}.")
+    advice = "If it is a measurement, convert it with `pd.to_numeric`."
+    groups, control = read_groups(obs, variable, reference, argument="variable", advice=advice)
     for name, n in zip(groups.names, np.bincount(groups.codes), strict=True):
         _check_size(n, MIN_PER_GROUP, f"the group {name!r} of {variable!r}")
     is_control, questions = groups.codes == groups.names.index(control), []

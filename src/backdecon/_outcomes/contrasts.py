@@ -24,15 +24,8 @@ class Contrasts(NamedTuple):
         cls, obs: pd.DataFrame, groupby: str, reference: object, within: Sequence[str], pair_key: str | None
     ) -> "Contrasts":
         """Read the design from columns that have no missing values."""
-        groups = read_labels(obs, groupby, argument="groupby", of="bulk")
-        if len(groups.names) < 2 or len(groups.names) > max(2, len(obs) / 2):
-            raise ValueError(
-                f"groupby={groupby!r} must split the {len(obs):,} samples into two or more groups of several, found "
-                f"{listed(groups.names)}. For a measurement, use `bd.tl.trait_regression`."
-            )
-        name = groups.names[0] if reference is None else as_text(reference)
-        if name not in groups.names:
-            raise KeyError(f"reference={reference!r} is not among the groups of {groupby!r}: {listed(groups.names)}.")
+        advice = "For a measurement, use `bd.tl.trait_regression`."
+        groups, name = read_groups(obs, groupby, reference, argument="groupby", advice=advice)
         strata = read_joint_labels(obs, within, argument="within", of="bulk")
         subjects = None if pair_key is None else read_labels(obs, pair_key, argument="pair_key", of="bulk")
         return cls(groups, name, strata, subjects)
@@ -46,6 +39,20 @@ class Contrasts(NamedTuple):
         """Return the rows that are compared, of a group and of the reference group; pairs are in the same order."""
         rows, reference_rows = self.members(stratum, group), self.members(stratum, self.reference)
         return (rows, reference_rows) if self.subjects is None else _paired(rows, reference_rows, self.subjects)
+
+
+def read_groups(obs: pd.DataFrame, column: str, reference: object, *, argument: str, advice: str) -> tuple[Labels, str]:
+    """Read a column of groups, and name the control group: `reference`, or else the first."""
+    groups = read_labels(obs, column, argument=argument, of="bulk")
+    if not 2 <= len(groups.names) <= max(2, len(obs) / 2):
+        raise ValueError(
+            f"{argument}={column!r} must split the {len(obs):,} samples into two or more groups of several, found "
+            f"{listed(groups.names)}. {advice}"
+        )
+    control = groups.names[0] if reference is None else as_text(reference)
+    if control not in groups.names:
+        raise KeyError(f"reference={reference!r} is not among the groups of {column!r}: {listed(groups.names)}.")
+    return groups, control
 
 
 def _paired(rows: Ints, reference_rows: Ints, subjects: Labels) -> tuple[Ints, Ints]:

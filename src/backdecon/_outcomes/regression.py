@@ -78,7 +78,7 @@ def _linear_effect(trait: Floats, design: Floats) -> Effect:
     fit, note = fit_linear(trait, fraction, covariates), ""
     # A sample that is alone in its category says nothing about the slope, and would make HC3 divide by zero.
     counts = fit.get_influence().hat_matrix_diag < 1 - 1e-8
-    # Where the trait's spread grows with the fraction, the classical test calls 10 to 25% of unrelated types.
+    # Where the trait's spread grows with the fraction, the classical test calls about 14% of unrelated types.
     if het_breuschpagan(fit.resid[counts], with_intercept(fraction[counts]))[1] < 0.05:
         robust = fit_linear(trait[counts], fraction[counts], covariates[counts])
         robust = robust.get_robustcov_results("HC3", use_t=True)
