@@ -91,10 +91,25 @@ def test_a_type_without_a_size_leaves_fractions_of_rna():
         (lambda: [study(1, "AB")], {}, "two or more"),
         (lambda: [study(1, "AB"), study(2, "CD")], {}, "shares no type"),
         (lambda: [study(1, "AB"), ad.AnnData(np.ones((2, 2)))], {}, "not references"),
-        (lambda: [study(1, "AB"), study(2, "AB")], {"type_map": {"E": "A"}}, "which no study has"),
+        (lambda: [study(1, "AB"), study(2, "AB")], {"type_map": {"E": "A"}}, "maps 'E'"),
+        (lambda: [study(1, "AB"), study(2, "AB")], {"type_map": {"A": ["A", "B"]}}, "one new name each"),
         (lambda: [study(1, "AB"), bd.pp.reference(true_profiles().add_prefix("x").T)], {}, "study 1"),
     ],
 )
 def test_bad_input_is_named(make, options, message):
     with pytest.raises((TypeError, ValueError), match=message):
         bd.pp.pool(make(), **options)
+
+
+def test_a_series_maps_types_and_a_missing_name_drops_one():
+    pooled = bd.pp.pool([study(1, "ABC"), study(2, "ABD")], type_map=pd.Series({"C": "D", "B": pd.NA}))
+    assert list(pooled.obs_names) == ["A", "D"]
+
+
+def test_guessed_sizes_stay_a_guess_and_one_study_s_markers_are_not_the_pool_s():
+    first = study(1, "AB")
+    first.uns["backdecon_reference"]["size_source"] = "a guess by the number of detected genes"
+    first.var["gene_group"] = pd.Categorical(["A", "B"] + [None] * 398)
+    pooled = bd.pp.pool([first, study(2, "ABC")])
+    assert pooled.uns["backdecon_reference"]["size_source"].startswith("a guess")
+    assert "gene_group" not in pooled.var

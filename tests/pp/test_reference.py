@@ -167,9 +167,22 @@ def test_bad_input_is_named(call, message, cells, bulk):
 
 
 def test_a_changed_or_newer_reference_is_refused(saved, bulk):
-    logged, newer = saved[1].copy(), saved[1].copy()
-    logged.uns["log1p"] = {}
+    logged, newer, sizeless = (saved[1].copy() for _ in range(3))
+    logged.X = np.log1p(logged.X)
     newer.uns["backdecon_reference"]["format_version"] += 1
-    for reference, message in ((logged, "was logged"), (newer, "Upgrade backdecon")):
+    sizeless.obs["cell_size"] = np.nan
+    for reference, message in (
+        (logged, "logged"),
+        (ad.concat([saved[1][:1], saved[1][1:]]), "`bd.pp.pool` joins"),
+        (newer, "Upgrade backdecon"),
+        (sizeless, "needs a positive number"),
+    ):
         with pytest.raises(ValueError, match=message):
-            fractions(reference, bulk)
+            fractions(reference, bulk, "cell_type")
+
+
+def test_markers_that_were_selected_for_other_labels_do_not_stick(cells, bulk):
+    cells.obs["halves"] = cells.obs["cell_type"] == cells.obs["cell_type"].iloc[0]
+    bd.pp.marker_genes(bd.pp.combine(cells, bulk), "halves", max_genes=10)
+    from_saved = fractions(bd.pp.reference(cells, "cell_type"), bulk, method="lsfit")
+    pd.testing.assert_frame_equal(from_saved, fractions(cells, bulk, "cell_type", method="lsfit"))

@@ -221,7 +221,7 @@ def change(part, name, value):
         (None, {"hypotheses": "M1"}, "not both"),
         (None, {"zeros": "some"}, "`zeros` must be"),
         (None, {"key_added": "a/b"}, "cannot be a key"),
-        (None, {"subtype_map": {"Q": "A"}}, "neither side has"),
+        (None, {"subtype_map": {"Q": "A"}}, "maps 'Q'"),
         (None, {"layer": "spliced"}, "no layer 'spliced'"),
     ],
 )

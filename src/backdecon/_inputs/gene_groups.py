@@ -126,6 +126,12 @@ def stored_rule(adata: AnnData) -> dict[str, Any] | None:
     return dict(record["rule"]) if unchanged else None
 
 
+def copy_rule(cells: AnnData, reference: AnnData) -> None:
+    """Keep the markers that we selected on the cells from passing for the user's own in a reference made of them."""
+    if COLUMN in reference.var and stored_rule(cells) is not None:
+        write(OWNER, reference, {f"var/{COLUMN}": reference.var[COLUMN]}, ledger(cells)["records"][OWNER])
+
+
 def _entries(column: pd.Series) -> np.ndarray:
     grouped = column.dropna()
     return np.array([list(grouped.index), list(grouped.astype(str))], dtype=object)

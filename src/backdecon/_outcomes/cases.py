@@ -11,7 +11,8 @@ from backdecon._backward.models import model_fractions, model_reliability
 from backdecon._core.types import Bools
 from backdecon._store.reading import find_result
 from backdecon._store.slots import modality
-from backdecon._tables.sums import TypeMap, members_of_sums, summed
+from backdecon._tables.labels import TypeMap
+from backdecon._tables.sums import members_of_sums, summed
 from backdecon._validation.reliability import as_table, stored_reliability
 
 from .clinical import complete_rows

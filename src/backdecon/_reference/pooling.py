@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from backdecon._core.types import MILLION, Bools, Floats, Ints
+from backdecon._matrix.sizes import GUESSED
 
 from .reference import DonorStatistics, Reference
 
@@ -60,11 +61,12 @@ def pool_studies(studies: Sequence[Study], genes: pd.Index, types: list[str]) ->
 
     n_cells, n_studies = np.maximum(joined("n_cells"), 1), by_type.sum(axis=0)
     cells, totals = n_cells @ by_type, molecules @ by_type
-    counts, cell_weights = (
-        profile * (totals / MILLION),
-        measured * n_cells / ((measured * n_cells) @ by_type)[:, type_of],
-    )
+    counts = profile * (totals / MILLION)
+    cell_weights = measured * n_cells / ((measured * n_cells) @ by_type)[:, type_of]
     sizes = _sizes(references, scale, n_cells, by_type, by_study)
+    size_source = "the studies' own sizes, on a common scale"
+    if any(reference.size_source.startswith(GUESSED) for reference in references):
+        size_source = f"{GUESSED} among {size_source}"
     return Reference(
         genes=genes,
         types=types,
@@ -81,7 +83,7 @@ def pool_studies(studies: Sequence[Study], genes: pd.Index, types: list[str]) ->
         genes_per_cell=joined("genes_per_cell") * n_cells @ by_type / cells,
         are_counts=all(reference.are_counts for reference in references),
         cell_size=sizes,
-        size_source="" if sizes is None else "the studies' own sizes, on a common scale",
+        size_source="" if sizes is None else size_source,
         donors=DonorStatistics(
             n_donors=n_studies.astype(int),
             cell_size=totals / cells if sizes is None else sizes,

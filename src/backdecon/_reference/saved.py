@@ -10,11 +10,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import MILLION, Floats, Ints
 from backdecon._tables.checks import checked_signature
 from backdecon._tables.labels import as_text
 
-from .reference import DonorStatistics, Pools, Reference
+from .reference import DonorStatistics, Pools, Reference, checked_sizes
 
 KEY = "backdecon_reference"
 FORMAT_VERSION = 1
@@ -22,11 +22,15 @@ FORMAT_VERSION = 1
 _LAYERS = ("variance", "n_detected", "counts")
 _DONOR_LAYERS = ("mean", "variance", "variance_of_mean")
 _COLUMNS = ("n_cells", "totals", "genes_per_cell")
+_CHANGED = (
+    "This reference was normalised, logged, joined with another or stripped of its sums after it was made. "
+    "Use it as `bd.pp.reference` returned it, or a selection from it; `bd.pp.pool` joins references."
+)
 
 
 def is_saved_reference(adata: AnnData | None) -> bool:
-    """Tell a reference from cells."""
-    return adata is not None and KEY in adata.uns
+    """Tell a reference from cells, also where `anndata.concat` has dropped its ``.uns``."""
+    return adata is not None and (KEY in adata.uns or set(_COLUMNS) <= set(adata.obs.columns))
 
 
 def is_of_cells(adata: AnnData) -> bool:
@@ -36,7 +40,7 @@ def is_of_cells(adata: AnnData) -> bool:
 
 def types_column(adata: AnnData) -> str:
     """Return the column of a reference's ``.obs`` that holds its types."""
-    return adata.uns[KEY]["groupby"]
+    return _checked(adata)["groupby"]
 
 
 def to_anndata(
@@ -98,15 +102,18 @@ def from_anndata(adata: AnnData, genes: pd.Index | None = None, columns: Ints | 
         Reference.of_signature(on_genes(adata.X), genes, types),
         kind=about["kind"],
         are_counts=bool(about["are_counts"]),
-        cell_size=obs["cell_size"].to_numpy(float) if "cell_size" in obs else None,
+        cell_size=checked_sizes(obs["cell_size"], types) if "cell_size" in obs else None,
         size_source=about["size_source"],
         malignant=tuple(name for name, flag in zip(types, obs["is_malignant"], strict=True) if flag),
     )
     if reference.kind == "signature":
         return reference
-    sums: dict[str, Any] = {name: obs[name].to_numpy() for name in _COLUMNS} | {
-        name: on_genes(adata.layers[name]) for name in _LAYERS
-    }
+    sums: dict[str, Any] = {name: obs[name].to_numpy() for name in _COLUMNS}
+    sums |= {name: on_genes(adata.layers[name]) for name in _LAYERS}
+    # The cells' mean and their pooled counts describe the same profiles, unless one of them was transformed.
+    pooled = MILLION * (sums["counts"].sum(axis=0) / sums["totals"]).sum()
+    if not pooled / 10 <= reference.mean.sum() <= 10 * pooled:
+        raise ValueError(_CHANGED)
     np.minimum(sums["n_detected"], sums["n_cells"], out=sums["n_detected"])
     if "n_donors" in obs:
         matrices = (on_genes(adata.layers[f"donor_{name}"]) for name in _DONOR_LAYERS)
@@ -120,7 +127,8 @@ def from_anndata(adata: AnnData, genes: pd.Index | None = None, columns: Ints | 
 
 
 def _checked(adata: AnnData) -> Mapping[str, Any]:
-    about = adata.uns[KEY]
+    if (about := adata.uns.get(KEY)) is None:
+        raise ValueError(_CHANGED)
     if about["format_version"] > FORMAT_VERSION:
         raise ValueError(
             f"This reference has format {about['format_version']}, and this version reads up to {FORMAT_VERSION}. "
@@ -130,8 +138,5 @@ def _checked(adata: AnnData) -> Mapping[str, Any]:
         set(_LAYERS) <= set(adata.layers) and set(_COLUMNS) <= set(adata.obs)
     )
     if lacks_sums or "is_malignant" not in adata.obs or "log1p" in adata.uns or not adata.obs_names.is_unique:
-        raise ValueError(
-            "This reference was logged, joined with another or stripped of its sums after it was made. "
-            "Use it as `bd.pp.reference` returned it, or a selection from it; `bd.pp.pool` joins references."
-        )
+        raise ValueError(_CHANGED)
     return about

@@ -1,12 +1,15 @@
 """Columns of ``.obs`` as integer codes and text names."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from backdecon._core.messages import listed
 from backdecon._core.types import Labels
+
+TypeMap: TypeAlias = Mapping[Any, Any] | pd.Series
 
 SEPARATOR = ", "
 _NOT_THERE = ("not available", "not collected", "not evaluated", "not provided", "not reported")
@@ -44,10 +47,21 @@ def read_joint_labels(obs: pd.DataFrame, keys: Sequence[str], *, argument: str, 
     return joint
 
 
-def renamed(labels: Labels, names: Sequence[str | None] | None = None) -> Labels:
-    """Give the labels new names, merging equal ones, and drop those that are missing or unused."""
+def read_name_map(name_map: TypeMap | None, known: Collection[str], argument: str) -> dict[str, str | None]:
+    """Read the user's new name for each of some known labels. A missing value drops the label."""
+    given = {} if name_map is None else {as_text(old): new for old, new in name_map.items()}
+    if faulty := [old for old, new in given.items() if old not in known or pd.api.types.is_list_like(new)]:
+        raise ValueError(
+            f"`{argument}` maps {listed(faulty)}, and must give one new name each to some of {listed(known, 20)}. "
+            "Write it as `{old: new}`."
+        )
+    return {old: None if pd.isna(new) else as_text(new) for old, new in given.items()}
+
+
+def renamed(labels: Labels, new_names: Mapping[str, str | None] | None = None) -> Labels:
+    """Give some labels new names, merging equal ones, and drop those that are missing or unused."""
     used = np.bincount(labels.codes[labels.codes >= 0], minlength=len(labels.names)) > 0
-    given = labels.names if names is None else names
+    given = [(new_names or {}).get(name, name) for name in labels.names]
     kept = [name if is_used and name not in MISSING else None for name, is_used in zip(given, used, strict=True)]
     positions, distinct = pd.factorize(np.array(kept, dtype=object))
     return Labels(np.append(positions, -1)[labels.codes], list(distinct))

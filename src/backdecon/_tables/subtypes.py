@@ -10,7 +10,7 @@ from anndata import AnnData
 from backdecon._core.messages import listed, logger
 from backdecon._core.types import Ints, Labels
 
-from .labels import as_text, read_joint_labels, renamed
+from .labels import read_joint_labels, read_name_map, renamed
 
 SubtypeKey = str | Sequence[str] | None
 
@@ -26,14 +26,8 @@ def read_subtypes(adata: AnnData, key: SubtypeKey, of: str) -> Labels:
 
 def mapped(cells: Labels, samples: Labels, subtype_map: Mapping[Any, Any] | None) -> tuple[Labels, Labels]:
     """Rename the subtypes of either side. Those mapped to None are dropped."""
-    names = {as_text(old): None if new is None else as_text(new) for old, new in (subtype_map or {}).items()}
-    if unknown := [name for name in names if name not in (*cells.names, *samples.names)]:
-        raise ValueError(
-            f"`subtype_map` renames {listed(unknown)}, which neither side has. "
-            f"The cells have {listed(cells.names, 10)}; the bulk has {listed(samples.names, 10)}."
-        )
-    cells, samples = (renamed(side, [names.get(name, name) for name in side.names]) for side in (cells, samples))
-    return cells, samples
+    new_names = read_name_map(subtype_map, dict.fromkeys(cells.names + samples.names), "subtype_map")
+    return renamed(cells, new_names), renamed(samples, new_names)
 
 
 def link(cells: Labels, samples: Labels) -> Ints:

@@ -14,7 +14,8 @@ from backdecon._store.reading import find_result, result_keys, stored_results
 from backdecon._store.record import arguments_of
 from backdecon._store.slots import ledger, modality
 from backdecon._tables.colours import stored_colours
-from backdecon._tables.sums import TypeMap, members_of_sums, summed
+from backdecon._tables.labels import TypeMap
+from backdecon._tables.sums import members_of_sums, summed
 
 
 @documented

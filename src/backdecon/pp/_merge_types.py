@@ -7,9 +7,9 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._core.messages import listed, logger
+from backdecon._core.messages import logger
 from backdecon._store.slots import check_writable, modality, write
-from backdecon._tables.labels import as_text, read_labels, renamed
+from backdecon._tables.labels import read_labels, read_name_map, renamed
 
 
 @documented
@@ -44,13 +44,7 @@ def merge_types(
     """
     sc = modality(mdata, sc_mod, "sc_mod")
     fine = read_labels(sc.obs, groupby, argument="groupby")
-    names = {as_text(old): None if new is None else as_text(new) for old, new in type_map.items()}
-    if unknown := [name for name in names if name not in fine.names]:
-        raise ValueError(
-            f"`type_map` maps {listed(unknown)}, and {groupby!r} has the types {listed(fine.names, 20)}. "
-            "Write it as `{fine: coarse}`."
-        )
-    coarse = renamed(fine, [names.get(name, name) for name in fine.names])
+    coarse = renamed(fine, read_name_map(type_map, fine.names, "type_map"))
     # Its own name in the ledger keeps a result that is stored under the same key from replacing the column.
     owner, slots = f"types {key_added}", {f"obs/{key_added}": pd.Categorical.from_codes(coarse.codes, coarse.names)}
     check_writable(owner, sc, slots)

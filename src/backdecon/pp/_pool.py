@@ -54,7 +54,7 @@ def pool(
         raise ValueError("Pass two or more references, as a list or as a dict that names them.")
     if other := [name for name, own in named.items() if not (isinstance(own, AnnData) and is_saved_reference(own))]:
         raise TypeError(f"The studies {listed(other)} are not references. Make each with `bd.pp.reference` first.")
-    studies, var, types = read_studies(named, type_map, {})
+    studies, var, types = read_studies(named, type_map)
     pooled = pool_studies(studies, var.index, types)
     if pooled.cell_size is None and any(study.reference.cell_size is not None for study in studies):
         warn(

@@ -8,9 +8,10 @@ from anndata import AnnData
 
 from backdecon._core.docs import documented
 from backdecon._core.messages import logger
+from backdecon._inputs.gene_groups import copy_rule
 from backdecon._inputs.inputs import read_reference
 from backdecon._matrix.lazy import load_annotations
-from backdecon._reference.saved import signature_to_anndata, to_anndata, types_column
+from backdecon._reference.saved import KEY, signature_to_anndata, to_anndata, types_column
 from backdecon._store.record import record_call
 from backdecon._tables.colours import stored_colours
 
@@ -90,6 +91,10 @@ def reference(
     load_annotations(adata)
     made, var = read_reference(adata, groupby, layer=layer, donor_key=donor_key, state_key=state_key, purified=purified)
     made = made.with_sizes(cell_size).with_malignant(malignant)
+    if KEY in adata.uns and adata is data:
+        origin["made_from"] = adata.uns[KEY]["origin"]
     groupby = groupby or types_column(adata)
     logger.info(f"A reference of {made.description}")
-    return to_anndata(made, var.copy(), groupby, stored_colours(adata, groupby), origin)
+    saved = to_anndata(made, var.copy(), groupby, stored_colours(adata, groupby), origin)
+    copy_rule(adata, saved)
+    return saved

@@ -14,8 +14,7 @@ from backdecon._outcomes.contrasts import Contrasts
 from backdecon._outcomes.differences import difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
 from backdecon._outcomes.survival import Survival, cluster_samples, compare_survival, hazard_ratio, split_samples
-from backdecon._tables.labels import as_text
-from backdecon._tables.sums import TypeMap
+from backdecon._tables.labels import TypeMap, as_text
 from backdecon.get import proportions
 
 
