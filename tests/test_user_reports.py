@@ -193,10 +193,13 @@ class TestGaps:
         with pytest.raises(ValueError, match=r"missing or infinite.*200"):
             fractions(cells, synthetic_bulk())
 
-    def test_an_empty_sample_is_named(self, cells, bulk):
+    def test_an_empty_sample_is_flagged_and_changes_no_other(self, cells, bulk):
         bulk.X[4] = 0
-        with pytest.raises(ValueError, match=f"zero throughout.*'{bulk.obs_names[4]}'"):
-            fractions(cells, bulk)
+        others = bulk[np.arange(bulk.n_obs) != 4].copy()
+        with pytest.warns(UserWarning, match=f"'{bulk.obs_names[4]}' are left out"):
+            found = fractions(cells, bulk)
+        assert found.iloc[4].isna().all()
+        np.testing.assert_allclose(found.dropna(), fractions(cells, others), atol=1e-6)
 
     def test_empty_cells_are_dropped_with_a_count(self, cells, bulk, clean, log):
         empty = cells[:7].copy()

@@ -50,7 +50,7 @@ def test_a_logarithm_is_undone(counts, form, offset):
     ("where", "change", "message"),
     [
         (np.s_[20, 3], lambda x: np.nan, "missing or infinite values, in samples '20' and genes '3'"),
-        (np.s_[20], lambda x: 0, "zero throughout in samples '20'"),
+        (np.s_[:], lambda x: 0, "zero throughout"),
         (np.s_[20, 3], lambda x: -1, "looks scaled or logged"),
         (np.s_[:], np.log1p, "looks logged"),
         (np.s_[20], np.log1p, "logged in the samples '20'"),

@@ -111,4 +111,5 @@ def bin_cells(inputs: Inputs, markers: GeneGroups, cells: Cells, classes: Labels
     counts = replace(counts, include_zeros=zeros != "exclude")
     evidence: Evidence = bin_non_zeros(cells, markers) if zeros == "dropout" else counts
     grid = pd.DataFrame(z_scores, markers.names, classes.names)
-    return BinnedCells(markers, cells, inputs.units["tpm"].per_million(markers.genes), counts, zeros, grid, evidence)
+    bulk = inputs.units["tpm"].per_million(markers.genes)[:, ~inputs.has_failed]
+    return BinnedCells(markers, cells, bulk, counts, zeros, grid, evidence)

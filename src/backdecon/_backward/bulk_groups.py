@@ -33,7 +33,10 @@ def groups_from_seeds(
     known = groups_of_names(inputs, {"seeds": seeds}).genes
     if len(known) <= (n_groups or 2):
         raise ValueError(f"Only the seeds {listed(inputs.genes[known])} are in both data sets: too few to cluster.")
-    expression = [_expression(inputs), *(_other_cohort(mdata, inputs, cohort) for cohort in cohorts)]
+    expression = [
+        _expression(inputs, ~inputs.has_failed),
+        *(_other_cohort(mdata, inputs, cohort) for cohort in cohorts),
+    ]
     codes = cluster(expression[0][known], n_groups, seed)
     genes, grouped = extend(expression, known, codes, _detected(inputs, min_detected), n_genes)
     return _filled(genes, grouped, _numbered(codes.max() + 1))
@@ -81,17 +84,16 @@ def _filled(genes: np.ndarray, codes: np.ndarray, names: list[str], required: li
     return groups
 
 
-def _expression(inputs: Inputs, samples: Bools | slice = slice(None)) -> Floats:
+def _expression(inputs: Inputs, samples: Bools) -> Floats:
     return standardised(inputs.units["tpm"].per_million(np.arange(len(inputs.genes)))[:, samples])
 
 
 def _other_cohort(mdata: MuData, inputs: Inputs, cohort: AnnData) -> Floats:
     """Standardise a cohort on the shared genes; those that it lacks correlate with nothing."""
     match = match_genes(mdata, inputs.reference_var, cohort.var)
-    values = standardised(
-        read_bulk_units(cohort, None, match.bulk_columns)["tpm"].per_million(np.arange(len(match.names)))
-    )
-    return np.vstack([values, np.zeros(cohort.n_obs)])[match.names.get_indexer(inputs.genes)]
+    bulk = read_bulk_units(cohort, None, match.bulk_columns)["tpm"]
+    values = standardised(bulk.per_million(np.arange(len(match.names)))[:, ~bulk.has_failed])
+    return np.vstack([values, np.zeros(values.shape[1])])[match.names.get_indexer(inputs.genes)]
 
 
 def _detected(inputs: Inputs, min_detected: float) -> Bools:

@@ -55,10 +55,7 @@ class SubtypeLink:
 
 def read_link(inputs: Inputs, subtype_key: SubtypeKey, subtype_map: SubtypeMap) -> SubtypeLink:
     """Read and check both sides' subtypes."""
-    cells, samples = (
-        read_subtypes(inputs.single_cells, subtype_key, "cells"),
-        read_subtypes(inputs.bulk, subtype_key, "bulk"),
-    )
+    cells, samples = read_subtypes(inputs.single_cells, subtype_key, "cells"), inputs.sample_subtypes(subtype_key)
     if isinstance(subtype_map, str):
         if subtype_map != "search" or subtype_key is None:
             raise ValueError(f"`subtype_map` must be a dict, or 'search' with a `subtype_key`; found {subtype_map!r}.")
@@ -75,7 +72,7 @@ def _sides(inputs: Inputs, keys: list[str]) -> tuple[Side, Side]:
     """Search over the columns whose values differ between the sides, or over all if none does."""
 
     def read(columns: list[str]) -> tuple[Labels, Labels]:
-        return read_subtypes(inputs.single_cells, columns, "cells"), read_subtypes(inputs.bulk, columns, "bulk")
+        return read_subtypes(inputs.single_cells, columns, "cells"), inputs.sample_subtypes(columns)
 
     free_keys = [
         key for key in keys for cells, samples in [read([key])] if set(cells.names) - set(samples.names)

@@ -73,7 +73,7 @@ def compare_hypotheses(
     results = lineup.run(jobs)
     candidates = [binned.candidate(model, result, tested.get(model)) for model, result in results.items()]
 
-    comparison = binned.compare(setup, [*candidates, _no_types(binned)], expressions, held_out, None)
+    comparison = binned.compare(setup, [*candidates, _no_types(binned, inputs.bulk.n_obs)], expressions, held_out, None)
     comparison = replace(comparison, patterns=_patterns(hypotheses, grid), grid=_levels(grid))
     if not comparison.ranking.can_rank:
         return comparison, None, binned
@@ -150,10 +150,10 @@ def _weighted(weights: Floats, counts: sparse.csr_array) -> Floats:
     return counts @ weights
 
 
-def _no_types(binned: BinnedCells) -> Candidate:
+def _no_types(binned: BinnedCells, n_samples: int) -> Candidate:
     """Return the baseline in which all cells are of one kind."""
     table = binned.counted_table(np.zeros(len(binned.counts.counts), int), 1)
-    signature, fractions = binned.bulk.mean(axis=1, keepdims=True), np.ones((binned.bulk.shape[1], 1))
+    signature, fractions = binned.bulk.mean(axis=1, keepdims=True), np.ones((n_samples, 1))
     expression = ExpressionModel(types=["all cells"], signature=signature, tables={"reference": table})
     return Candidate(model="no types", method=BASELINE, fractions=fractions, fraction="cell", expression=expression)
 

@@ -76,6 +76,7 @@ def read_composition(
     groupby = stored.arguments.get("groupby") if groupby is None and stored is not None else groupby
     reference = inputs.reference(groupby, donor_key=donor_key).with_malignant(malignant)
     if proportions is not None:
+        inputs = screened(inputs)
         fractions = given_fractions(proportions if stored is None else stored, inputs, reference)
         return Composition(inputs, reference, fractions, None if stored is None else stored.key)
     logger.info("No fractions are stored for these types, so those of the method 'robust' are used")
@@ -95,7 +96,7 @@ def given_fractions(given: Any, inputs: Inputs, reference: Reference) -> Floats:
         table, what = given, "`proportions`"
     is_frame = isinstance(table, pd.DataFrame)
     columns = [*types, UNKNOWN] if is_frame and UNKNOWN in table and UNKNOWN not in types else types
-    has_row = ~samples.isin(table.index[table.isna().all(axis=1)] if is_frame else [])
+    has_row = ~samples.isin(table.index[table.isna().all(axis=1)] if is_frame else []) & ~inputs.has_failed
     if not has_row.any():
         raise ValueError(f"{what} is missing for every sample.")
     fractions = aligned_fractions(table, samples[has_row], columns, what).reindex(samples)[types].to_numpy()

@@ -60,7 +60,7 @@ def default_markers(inputs: Inputs, reference: Reference | None) -> Ints:
         return inputs.positions(reference) if reference.kind == "signature" else find_markers(inputs, reference).genes
     expressed = np.flatnonzero(inputs.units["tpm"].expressed)
     # The offset keeps the counting noise of faint genes from passing for variation.
-    spread = np.log(inputs.units["tpm"].per_million(expressed) + 10).var(axis=1)
+    spread = np.log(inputs.view(expressed).per_million() + 10).var(axis=1)
     return np.sort(expressed[np.argsort(-spread, kind="stable")[:VARIABLE_GENES]])
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import Bools, Floats, Ints, Labels
 from backdecon._genes.matching import GeneMatch, match_genes
 from backdecon._matrix.bulk import Bulk, Unit, read_bulk_units
 from backdecon._matrix.cells import Cells
@@ -22,7 +22,8 @@ from backdecon._reference.sums import summarise
 from backdecon._store.record import checksums, label_digest
 from backdecon._store.results import sample_ids
 from backdecon._store.slots import modality
-from backdecon._tables.labels import read_labels
+from backdecon._tables.labels import read_labels, renamed
+from backdecon._tables.subtypes import SubtypeKey, read_subtypes
 
 from .cell_labels import check_n_types, read_cell_labels
 
@@ -63,10 +64,20 @@ class Inputs:
             raise ValueError(NEEDS_CELLS)
         return self.sc
 
+    @property
+    def has_failed(self) -> Bools:
+        """For each sample, whether its library failed."""
+        return self.units["counts"].has_failed
+
     def view(self, genes: Ints, unit: Unit = "tpm") -> BulkView:
-        """Return the shared genes at these positions, in the samples that are not flagged."""
-        used = np.arange(self.bulk.n_obs) if self.flags is None else np.flatnonzero(self.flags == 0)
-        return BulkView(self.units[unit], genes, used)
+        """Return the shared genes at these positions, in the samples that have neither failed nor been flagged."""
+        is_used = ~self.has_failed if self.flags is None else self.flags == 0
+        return BulkView(self.units[unit], genes, np.flatnonzero(is_used))
+
+    def sample_subtypes(self, key: SubtypeKey) -> Labels:
+        """Read the samples' subtypes. A failed library tells nothing of its subtype, so it gets none."""
+        subtypes = read_subtypes(self.bulk, key, "bulk")
+        return renamed(subtypes._replace(codes=np.where(self.has_failed, -1, subtypes.codes)))
 
     def positions(self, reference: Reference) -> Ints:
         """Return the positions of a reference's genes among the shared ones."""

@@ -22,6 +22,11 @@ Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 MAX_LOG_PEAK = 10
 """A logged sample's largest value is under this many times its mean; a linear one's is hundreds of times."""
+FAILED_DEPTH = 1 / 30
+"""Of the cohort's median. A library has failed if it has fewer reads than that, and fewer than `ENOUGH_READS`."""
+ENOUGH_READS = 100_000
+FAILED_GENES = 1 / 5
+"""Without counts, the same for the number of genes that are not zero."""
 
 
 @dataclass(frozen=True)
@@ -49,29 +54,46 @@ class Bulk:
         values = np.ascontiguousarray(dense(_rows(self.values, samples)[:, stored]).T, dtype=np.float64)
         if len(stored) > len(genes):
             values = np.add.reduceat(values, np.searchsorted(targets[stored], np.arange(len(genes))))
-        values *= MILLION / self.totals[samples]
+        values *= self.to_million[samples]
         return values
+
+    @cached_property
+    def to_million(self) -> Floats:
+        """The factor that scales each sample to a million. An empty sample stays zero."""
+        return MILLION / np.where(self.totals > 0, self.totals, np.inf)
 
     @cached_property
     def mean_per_million(self) -> Floats:
         """Each shared gene's mean over the samples."""
         matched = self.columns >= 0
-        weights = (MILLION / self.totals / len(self.totals)).astype(np.result_type(self.values.dtype, np.float32))
+        weights = (self.to_million / np.count_nonzero(self.totals)).astype(
+            np.result_type(self.values.dtype, np.float32)
+        )
         return np.bincount(self.columns[matched], (weights @ self.values)[matched]).astype(float)
 
     @cached_property
     def n_expressed(self) -> Ints:
         """Each sample's number of genes that are not zero."""
-        return np.concatenate([(batch != 0).sum(axis=1) for batch in _batches(self.values)])
+        return _n_expressed(self.values)
 
     @cached_property
     def one_read(self) -> Floats:
         """The value of one read in each sample, per million: from the depth, or else its least value but zero."""
         if self.depth is not None:
-            return MILLION / self.depth
+            return self.to_million
         batches = map(dense, _batches(self.values))
         smallest = np.concatenate([np.where(batch > 0, batch, np.inf).min(axis=1) for batch in batches])
-        return np.where(self.n_expressed < self.values.shape[1], smallest * MILLION / self.totals, 0)
+        return np.where((self.totals > 0) & (self.n_expressed < self.values.shape[1]), smallest, 0) * self.to_million
+
+    @cached_property
+    def has_failed(self) -> Bools:
+        """For each sample, whether its library holds far less than the others, or nothing."""
+        is_filled = self.totals > 0
+        if self.depth is None:
+            return self.n_expressed < FAILED_GENES * np.median(self.n_expressed[is_filled])
+        is_shallow = self.depth < min(FAILED_DEPTH * float(np.median(self.depth[is_filled])), ENOUGH_READS)
+        # A sample with more genes than reads is merely in another unit.
+        return is_shallow & (self.n_expressed <= self.depth) if is_shallow.any() else is_shallow
 
     @property
     def expressed(self) -> Bools:
@@ -165,6 +187,10 @@ def _batches(values: Matrix) -> Iterator[Matrix]:
     return (values[rows] for rows in spans(values))
 
 
+def _n_expressed(values: Matrix) -> Ints:
+    return np.concatenate([(batch != 0).sum(axis=1) for batch in _batches(values)])
+
+
 def _non_zeros(values: Matrix) -> np.ndarray:
     stored = values if isinstance(values, np.ndarray) else values.data
     return stored[(stored != 0) & ~np.isnan(stored)]
@@ -182,14 +208,14 @@ def _check_complete(values: Matrix, ranges: _Ranges, samples: pd.Index, genes: p
             f"{slot} has missing or infinite values, in samples {listed(samples[~is_finite])} and genes "
             f"{listed(genes[~np.isfinite(values.sum(axis=0))])}. Remove those genes or samples."
         )
-    if (is_empty := (ranges.smallest == 0) & (ranges.largest == 0)).any():
-        raise ValueError(f"{slot} is zero throughout in samples {listed(samples[is_empty])}. Remove those samples.")
+    if not (ranges.smallest.any() or ranges.largest.any()):
+        raise ValueError(f"{slot} is zero throughout. Give counts or TPM.")
 
 
 def _scale_fault(values: Matrix, ranges: _Ranges) -> str | None:
     if ranges.smallest.min() < 0:
         return "scaled or logged"
-    are_shares = any(np.allclose(ranges.totals, whole, rtol=0.01) for whole in (1, 100))
+    are_shares = any(np.allclose(ranges.totals[ranges.totals > 0], whole, rtol=0.01) for whole in (1, 100))
     return "logged" if not are_shares and ranges.largest.max() < LOG_CEILING and _may_be_logged(values) else None
 
 
@@ -208,7 +234,6 @@ def _logged_among_linear(values: Matrix, ranges: _Ranges) -> Bools:
     is_small = ranges.largest < LOG_CEILING
     if is_small.all() or not is_small.any():
         return np.zeros(len(is_small), bool)
-    n_detected = np.concatenate([(batch != 0).sum(axis=1) for batch in _batches(values)])
-    peaks = ranges.largest * n_detected / ranges.totals
+    peaks = ranges.largest * _n_expressed(values) / np.where(ranges.totals > 0, ranges.totals, 1)
     is_flat = peaks < min(MAX_LOG_PEAK, np.median(peaks[~is_small]) / 3)
     return np.array([flat and _may_be_logged(_sample(values, i)) for i, flat in enumerate(is_flat)])

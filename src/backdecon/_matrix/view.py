@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from backdecon._core.types import MILLION, Floats, Ints
+from backdecon._core.types import Floats, Ints
 
 from .bulk import Bulk
 from .rows import spans
@@ -47,7 +47,7 @@ class BulkView:
     def mean(self) -> Floats:
         """Return each gene's mean over the samples."""
         bulk, weights = self.bulk, np.zeros(len(self.bulk.totals))
-        weights[self.samples] = MILLION / bulk.totals[self.samples] / self.n_samples
+        weights[self.samples] = bulk.to_million[self.samples] / self.n_samples
         means = sum(weights[rows] @ bulk.values[rows] for rows in spans(bulk.values))
         return np.bincount(bulk.columns + 1, means)[self.genes + 1].astype(float)
 
@@ -56,4 +56,4 @@ class BulkView:
         bulk, by_gene = self.bulk, np.zeros(self.bulk.columns.max() + 2)  # the extra item is for unmatched genes
         by_gene[self.genes[genes]] = weights
         sums = np.concatenate([bulk.values[rows] @ by_gene[bulk.columns] for rows in spans(bulk.values)])
-        return (sums * MILLION / bulk.totals)[self.samples]
+        return (sums * bulk.to_million)[self.samples]

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from backdecon._core.messages import listed, logger, warn
-from backdecon._core.types import Bools, Floats, Ints
+from backdecon._core.types import Floats, Ints
 from backdecon._inputs.inputs import Inputs
-from backdecon._matrix.bulk import Bulk
 from backdecon._matrix.view import BulkView
 from backdecon._reference.reference import Reference
 from backdecon._store.results import FLAGS, Flag
@@ -16,11 +15,6 @@ from backdecon._store.results import FLAGS, Flag
 from .robust.mixture import measure_known
 from .robust.samples import average_read, by_batch, read
 
-FAILED_DEPTH = 1 / 30
-"""Of the cohort's median. A library has failed if it has fewer reads than that, and fewer than `ENOUGH_READS`."""
-ENOUGH_READS = 100_000
-FAILED_GENES = 1 / 5
-"""Without counts, the same for the number of genes that are not zero."""
 MARKERS = 20
 DOUBTFUL = 0.3
 """If the markers show a smaller share of known types than this, it is measured with care."""
@@ -49,7 +43,7 @@ def screened(
     `on_all_genes` gives the reference again if it holds only markers. With malignant types, any tissue passes.
     """
     if inputs.flags is None:
-        inputs = flagged(inputs, np.flatnonzero(_has_failed(inputs.units["counts"])), Flag.FAILED)
+        inputs = flagged(inputs, np.flatnonzero(inputs.has_failed), Flag.FAILED)
     if reference is None or reference.malignant:
         return inputs
     bulk = inputs.view(inputs.positions(reference))
@@ -85,14 +79,6 @@ def flagged(inputs: Inputs, samples: Ints, flag: Flag) -> Inputs:
             f"{FLAGS[flag]}. See `bd.get.flagged`."
         )
     return replace(inputs, flags=flags)
-
-
-def _has_failed(bulk: Bulk) -> Bools:
-    if bulk.depth is None:
-        return bulk.n_expressed < FAILED_GENES * np.median(bulk.n_expressed)
-    is_shallow = bulk.depth < min(FAILED_DEPTH * float(np.median(bulk.depth)), ENOUGH_READS)
-    # A sample with more genes than reads is merely in another unit.
-    return is_shallow & (bulk.n_expressed <= bulk.depth) if is_shallow.any() else is_shallow
 
 
 def _marker_shares(reference: Reference, bulk: BulkView) -> tuple[Floats, float]:

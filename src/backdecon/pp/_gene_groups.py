@@ -13,7 +13,7 @@ from backdecon._core.messages import listed, logger
 from backdecon._core.types import Floats, Seed
 from backdecon._inputs.gene_groups import COLUMN, Markers, check_storable, given_groups, groups_of_names, store_groups
 from backdecon._inputs.inputs import read_inputs
-from backdecon._tables.subtypes import SubtypeKey, read_subtypes
+from backdecon._tables.subtypes import SubtypeKey
 
 
 @documented
@@ -84,7 +84,7 @@ def gene_groups(
     if seeds is not None:
         groups = groups_from_seeds(mdata, inputs, seeds, cohorts, seed, n_groups, n_genes, min_detected)
     else:
-        subtypes = read_subtypes(inputs.bulk, subtype_key, "bulk")
+        subtypes = inputs.sample_subtypes(subtype_key)
         if len(subtypes.names) < 2:
             raise ValueError(f"Gene groups come from differences between subtypes; found {listed(subtypes.names)}.")
         if gene_sets is None:

@@ -72,7 +72,7 @@ def tpm(
     if counts.depth is None:
         warn("The bulk does not look like raw counts. If it is TPM or FPKM, lengths have now been divided out twice.")
     rates = dense(counts.values) / np.where(is_known, length, 1)
-    rates *= MILLION / rates.sum(axis=1, keepdims=True)
+    rates *= MILLION / np.where(counts.totals > 0, rates.sum(axis=1), 1)[:, None]
     bulk.layers["tpm"] = rates
     logger.info("Added bulk.layers[tpm]")
 

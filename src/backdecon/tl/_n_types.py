@@ -63,7 +63,7 @@ def n_types(
     """
     inputs = read_bulk_inputs(mdata, bulk_layer=bulk_layer, sc_mod=sc_mod, bulk_mod=bulk_mod)
     groups = given_groups(inputs, markers, labelled=False)
-    bulk = inputs.units["tpm"].per_million(default_markers(inputs, None) if groups is None else groups.genes)
+    bulk = inputs.view(default_markers(inputs, None) if groups is None else groups.genes).per_million()
     candidates = pd.RangeIndex(1, min(max_types + 1, *bulk.shape), name="n_types")
     if len(candidates) < 2 or not 2 <= n_folds <= bulk.size:
         raise ValueError(
