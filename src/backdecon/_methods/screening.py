@@ -93,9 +93,8 @@ def _marker_shares(reference: Reference, bulk: BulkView) -> tuple[Floats, float]
     n = int(np.clip(n_genes // n_types, 1, MARKERS))
     genes, rows = np.unique(np.argpartition(-scores, n - 1, axis=1)[:, :n], return_inverse=True)
     average, rows = bulk.mean(), rows.reshape(n_types, n)
-    profiles = reference.mean[genes] + 0.1
-    if reference.kind == "signature":  # it may list a few genes, and be scaled to a million over those
-        profiles *= min(1, (average.sum() + 1) / mean.mean(axis=1).sum())
+    # A reference that was cut to a few genes is scaled to a million over those. Tissues alone differ up to twofold.
+    profiles = (reference.mean[genes] + 0.1) * min(1, 2 * (average.sum() + 1) / (mean.sum() / n_types))
 
     def shares(values: Floats) -> Floats:
         amounts = np.ones((n_types, values.shape[1]))
