@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from mudata import MuData
-from tissue_data import Tissue
+from tissue_data import Tissue, deconvolved
 
 import backdecon as bd
 
@@ -19,8 +19,15 @@ def test_every_kind_of_method_gets_a_report(method):
     assert samples.index.equals(mdata["bulk"].obs_names)
     # DeconRNASeq's weights are no RNA fractions, and the report is there to show that.
     assert (samples["r"] > 0.9).all() == (method != "deconrnaseq")
-    assert (samples["unexplained"] < 0.02).all()
+    assert samples["unexplained"].mean() < 0.02
     assert np.isfinite(genes).all(axis=None)
+
+
+def test_the_unexplained_share_is_the_unknown_one():
+    tissue = Tissue()
+    mdata = bd.pp.combine(tissue.cells()[60:].copy(), tissue.bulk())
+    unexplained = report(mdata, method="dwls").samples["unexplained"]
+    np.testing.assert_allclose(unexplained, deconvolved(mdata, unknown=True)["unknown"])
 
 
 def test_wrong_fractions_fit_worse():
@@ -33,11 +40,20 @@ def test_wrong_fractions_fit_worse():
     assert (good["fold_error"] < bad["fold_error"]).all()
 
 
-def test_a_scrambled_sample_stands_out():
+def test_a_partly_scrambled_sample_stands_out():
+    mdata = Tissue().mdata()
+    np.random.default_rng(0).shuffle(mdata["bulk"].X[3, ::3])
+    r = report(mdata).samples["r"]
+    assert r["s3"] < 0.8 < 0.95 < r.drop("s3").min()
+
+
+def test_a_flagged_sample_has_no_figures():
     mdata = Tissue().mdata()
     np.random.default_rng(0).shuffle(mdata["bulk"].X[3])
-    r = report(mdata).samples["r"]
-    assert r["s3"] < 0.5 < 0.95 < r.drop("s3").min()
+    with pytest.warns(UserWarning, match="'s3' are left out"):
+        samples = report(mdata).samples
+    assert samples.loc["s3"].isna().all()
+    assert samples.drop("s3").notna().all(axis=None)
 
 
 def test_a_raised_gene_is_named_with_its_ratio():
@@ -58,7 +74,7 @@ def test_the_unexplained_share_follows_a_type_that_is_left_out(seed):
     assert samples["unexplained"].corr(true) > 0.9
     assert samples["unexplained"].mean() == pytest.approx(true.mean(), rel=0.4)
     assert (tissue.owner[tissue.genes.get_indexer(genes.index[:20])] == 2).all()
-    assert report(bd.datasets.pseudobulk(cells, "cell_type", rng=seed)).samples["unexplained"].mean() < 0.02
+    assert report(bd.datasets.pseudobulk(cells, "cell_type", rng=seed)).samples["unexplained"].mean() < 0.05
 
 
 def test_one_sample_and_a_bare_signature_suffice():

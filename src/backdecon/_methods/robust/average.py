@@ -13,6 +13,8 @@ PRIOR_WEIGHT = 30
 """The pull towards the reference's own composition. A type that is cut in pieces shares its part among them."""
 GENES_PER_PRIOR_WEIGHT = 5
 """The pull is weaker for a small panel of genes, which it would otherwise overrule."""
+FEW_CELLS = 20
+"""A type of fewer cells is pulled less than its share: it is often a stray, and its profile is vague."""
 _BARRIER = 0.02
 _TOLERANCE = 1e-4
 _MAX_ROUNDS = 40
@@ -39,6 +41,7 @@ class Average(NamedTuple):
         # Arrays, and tables that were cut to their expressed genes, show a little of every gene.
         floor = np.full(n_genes, np.median(ordinary))
         design = Design(np.column_stack([profiles.mean.T, ordinary, floor]), say)
+        abundance = abundance**2 / (abundance + FEW_CELLS)
         weight = min(PRIOR_WEIGHT, n_genes / GENES_PER_PRIOR_WEIGHT)
         prior = np.r_[weight * abundance / abundance.sum() + _BARRIER, [weight / PRIOR_WEIGHT] * 2]
 

@@ -19,6 +19,8 @@ LEAST_FOLD = 1.5
 """A smaller difference between types is lost in that between platforms."""
 COMMON_GENES = 1000
 COMMON_SHARE = 0.3
+MOST_SPREAD = 0.8
+"""Genes whose log expression differs between the types by more than this are not common to them."""
 _LEVELS = 20
 
 
@@ -55,19 +57,21 @@ def informative_genes(profiles: Profiles) -> Panel:
     return Panel(genes, weights / weights.mean())
 
 
-def common_genes(profiles: Profiles) -> tuple[Ints, float]:
+def common_genes(profiles: Profiles) -> tuple[Ints, bool]:
     """Choose, at each level of expression in the upper half, the genes that differ least between the types.
 
-    Also returns the typical standard deviation of their log expression.
+    Also tells whether they differ little enough. In a list of markers none do.
     """
     logs, weights = np.log(profiles.mean), 1 / (profiles.variance / profiles.mean**2 + 0.1)
     level = np.average(logs, axis=0, weights=weights)
     spread = np.average((logs - level) ** 2, axis=0, weights=weights)
-    upper = np.argsort(level, kind="stable")[len(level) // 2 :]
+    are_enough = bool(np.mean(spread <= MOST_SPREAD**2) >= COMMON_SHARE)
+    alike = np.flatnonzero((spread <= MOST_SPREAD**2) | (not are_enough))
+    upper = alike[np.argsort(level[alike], kind="stable")[len(alike) // 2 :]]
     bands = np.array_split(upper, min(_LEVELS, len(upper)))
     per_band = min(int(np.ceil(COMMON_SHARE * len(bands[0]))), COMMON_GENES // _LEVELS)
     genes = np.sort(np.concatenate([band[np.argsort(spread[band], kind="stable")[:per_band]] for band in bands]))
-    return genes, float(np.sqrt(np.median(spread[genes])))
+    return genes, are_enough
 
 
 def count_twofold_genes(profiles: Profiles) -> Ints:

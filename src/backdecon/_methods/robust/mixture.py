@@ -88,6 +88,7 @@ def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
             relative=uncertainty.relative + known.error * np.outer(is_malignant, is_malignant),
             noise=uncertainty.noise * ((1 - rest[:, 0]) / part) ** 2,
         )
+    fractions[bulk.sums(fits[0].markers) == 0] = np.nan  # all that they would show is the prior
     assumed = size if reference.cell_size is None else None
     return Fit(
         fractions=fractions,

@@ -23,8 +23,6 @@ SHARE_ERROR = 0.08
 """The share of the platforms' mismatch that sets all markers apart from the common genes, for the intervals."""
 WHOLE_ODDS = 3
 """That a tissue holds nothing but the reference's types."""
-MOST_SPREAD = 0.8
-"""Genes whose log expression differs between the types by more than this are not common to them."""
 TUMOUR_SCATTER = 0.45**2
 SORTED = 0.8
 """Sorted cells scatter as much as tumours, but one type makes up more than this of each sample."""
@@ -85,7 +83,7 @@ def known_share(
     profiles: Profiles, markers: Ints, fit: Average, amounts: Floats, scatter: Floats, bulk: BulkView
 ) -> Known:
     """Compare the amounts that the markers gave, with the background last, with those that the common genes give."""
-    genes, spread = common_genes(profiles)
+    genes, are_common = common_genes(profiles)
     common, average = profiles.mean[:, genes], average_sample(bulk, genes)
     columns = np.vstack([common, common.mean(axis=0)]).T
     platform = (average.values + average.read) / (columns @ normalised(fit.amounts)[:, None])
@@ -100,7 +98,7 @@ def known_share(
     share = fit.amounts[:-1].sum() / whole * (total / total.mean()) / (levels / levels.mean())
     are_sorted = np.median(amounts[:, :-1].max(axis=1) / total) > SORTED
     is_erratic = bool(np.median(scatter) > TUMOUR_SCATTER and not are_sorted)
-    return Known(share, normalised(amounts)[:, -1], fit.mismatch, is_erratic, spread <= MOST_SPREAD)
+    return Known(share, normalised(amounts)[:, -1], fit.mismatch, is_erratic, are_common)
 
 
 def _factor_at(wanted: float, level: Floats, log_factor: Floats, is_measured: np.ndarray) -> float:
