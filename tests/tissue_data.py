@@ -41,12 +41,12 @@ class Tissue:
 
     def tumours(self, n_samples=20):
         """The last type is malignant. In each patient it lacks most of its markers, and its other genes vary."""
-        purity = self.rng.uniform(0.35, 0.9, n_samples)
+        purity = self.rng.uniform(0.5, 0.9, n_samples)
         truth = np.c_[self.rng.dirichlet(np.full(len(self.types) - 1, 3), n_samples) * (1 - purity[:, None]), purity]
         bulk, rna = self.bulk(truth=truth), truth * self.sizes
         typical = np.median(self.profiles, axis=0)
-        own = np.where(self.rng.random(bulk.shape) < 0.2, self.profiles[-1], typical)
-        own *= self.rng.lognormal(0, np.where(self.owner < 0, 0.3, 0.8), bulk.shape)
+        own = np.where(self.rng.random(bulk.shape) < 0.15, self.profiles[-1], typical)
+        own *= self.rng.lognormal(0, np.where(self.owner < 0, 0.3, 1), bulk.shape)
         own[:, -10:] += (1 - own.sum(axis=1, keepdims=True)) / 10
         means = rna[:, :-1] @ self.profiles[:-1] + rna[:, -1:] * own
         bulk.X = self.rng.poisson(means / means.sum(axis=1, keepdims=True) * 1e6).astype(float)

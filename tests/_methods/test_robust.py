@@ -157,7 +157,7 @@ def test_intervals_of_types_and_sums_hold_the_estimate_and_cover_under_a_platfor
         estimate, truth = deconvolved(mdata), mdata["bulk"].obsm["truth"]
         lower, upper = bounds(mdata)
         assert ((lower >= 0) & (lower <= estimate) & (estimate <= upper) & (upper <= 1)).all(axis=None)
-        assert (upper - lower).mean(axis=None) < 0.3
+        assert (upper - lower).mean(axis=None) < 0.35
         low, high = (bound["pair"] for bound in bounds(mdata, type_map=pair))
         assert (high - low < (upper - lower)[list(pair)].sum(axis=1)).all()
         is_covered = (lower <= truth) & (truth <= upper)

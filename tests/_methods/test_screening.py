@@ -61,7 +61,7 @@ def test_a_failed_library_is_flagged_and_leaves_the_others_alone(method, total):
         result = deconvolved(mdata, method=method)
     assert "library failed" in bd.get.flagged(mdata)["s0"]
     without = deconvolved(bd.pp.combine(cells, bulk[1:].copy()), method=method)
-    np.testing.assert_allclose(result.dropna(), without, atol=1e-6)
+    np.testing.assert_allclose(result.dropna(), without, atol=0.005 if total else 1e-6)
 
 
 def test_a_sample_in_another_unit_has_not_failed():

@@ -30,6 +30,8 @@ class Average(NamedTuple):
     """Of the types' log amounts."""
     mismatch: float
     """The variance of log expression between the platforms."""
+    is_normal: Bools
+    """For each type, that it is not malignant."""
 
     @classmethod
     def fit(cls, profiles: Profiles, say: Floats, average: Samples, abundance: Floats, is_malignant: Bools) -> Self:
@@ -65,4 +67,5 @@ class Average(NamedTuple):
             np.r_[types, rest.sum()],
             np.linalg.inv(precision)[:n_types, :n_types],
             float(mismatch(residuals.values, residuals.counting)[0]),
+            ~is_malignant,
         )

@@ -82,7 +82,7 @@ def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
         size = np.where(is_malignant, MALIGNANT_SIZE, 1.0) if reference.cell_size is None else reference.cell_size
         own, others = normalised(fractions * is_malignant), normalised(fractions * ~is_malignant)
         part = fractions @ ~is_malignant
-        rest = malignant_share(known.share * part, others @ (1 / size) / (own @ (1 / size)), known.doubt)[:, None]
+        rest = malignant_share(known.share, others @ (1 / size) / (own @ (1 / size)), known.doubt)[:, None]
         fractions = rest * own + (1 - rest) * others
         uncertainty = uncertainty._replace(
             relative=uncertainty.relative + known.error * np.outer(is_malignant, is_malignant),

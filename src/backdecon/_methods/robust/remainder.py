@@ -14,7 +14,7 @@ from .profiles import Profiles
 from .regression import Samples, mismatch
 from .samples import average_sample, by_batch, read
 
-MALIGNANT_SIZE = 4
+MALIGNANT_SIZE = 3
 """Without cell sizes, a malignant cell is taken to hold so many times the RNA of any other."""
 USUAL_PURITY = 0.6
 PURITY_SPREAD = 0.7
@@ -93,9 +93,9 @@ def known_share(
 
     marker_level = np.log(profiles.mean[:, markers].mean(axis=0)).mean()
     whole = _factor_at(marker_level, np.log(common.mean(axis=0)), np.log(platform[:, 0]), average.values[:, 0] > 0)
-    # The cohort cannot tell a factor on all types from one on all genes, so the average's fit sets it.
-    total, levels = amounts[:, :-1].sum(axis=1), by_batch(level, bulk)
-    share = fit.amounts[:-1].sum() / whole * (total / total.mean()) / (levels / levels.mean())
+    # The cohort cannot tell a factor on all normal types from one on all genes, so the average's fit sets it.
+    total, levels = amounts[:, :-1] @ fit.is_normal, by_batch(level, bulk)
+    share = fit.amounts[:-1] @ fit.is_normal / whole * (total / total.mean()) / (levels / levels.mean())
     are_sorted = np.median(amounts[:, :-1].max(axis=1) / total) > SORTED
     is_erratic = bool(np.median(scatter) > TUMOUR_SCATTER and not are_sorted)
     return Known(share, normalised(amounts)[:, -1], fit.mismatch, is_erratic, are_common)
