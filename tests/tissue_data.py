@@ -39,9 +39,9 @@ class Tissue:
         table = pd.DataFrame(truth, [f"s{j}" for j in range(len(truth))], self.types)
         return ad.AnnData(counts, table[[]], pd.DataFrame(index=self.genes), obsm={"truth": table})
 
-    def tumours(self, n_samples=20):
+    def tumours(self, n_samples=20, purity=(0.5, 0.9)):
         """The last type is malignant. In each patient it lacks most of its markers, and its other genes vary."""
-        purity = self.rng.uniform(0.5, 0.9, n_samples)
+        purity = self.rng.uniform(*purity, n_samples)
         truth = np.c_[self.rng.dirichlet(np.full(len(self.types) - 1, 3), n_samples) * (1 - purity[:, None]), purity]
         bulk, rna = self.bulk(truth=truth), truth * self.sizes
         typical = np.median(self.profiles, axis=0)

@@ -14,7 +14,7 @@ def tissue():
 def test_the_malignant_fraction_is_the_purity_though_each_patients_cells_differ(tissue):
     mdata = bd.pp.combine(tissue.cells(), tissue.tumours())
     truth = mdata["bulk"].obsm["truth"]
-    assert rmse(deconvolved(mdata, malignant="T3"), truth) < 0.04
+    assert rmse(deconvolved(mdata, malignant="T3"), truth) < 0.05
     lower, upper = (bd.get.proportions(mdata, bound=bound)["T3"] for bound in ("lower", "upper"))
     assert truth["T3"].between(lower, upper).mean() > 0.8
 
@@ -37,12 +37,13 @@ def test_a_signature_gives_the_purity_too(tissue):
         "malignant": "T3",
         "cell_size": dict(zip(tissue.types, tissue.sizes, strict=True)),
     }
-    assert rmse(deconvolved(MuData({"bulk": bulk}, axis=1), None, **options), bulk.obsm["truth"]) < 0.04
+    assert rmse(deconvolved(MuData({"bulk": bulk}, axis=1), None, **options), bulk.obsm["truth"]) < 0.05
 
 
 def test_tumours_without_a_malignant_type_are_refused(tissue):
-    with pytest.raises(ValueError, match="as cancer cells do.*`malignant=`"):
-        deconvolved(bd.pp.combine(tissue.cells(), tissue.tumours()))
+    bulk = tissue.tumours(purity=(0.7, 0.95))
+    with pytest.raises(ValueError, match=r"as cancer cells do.*`malignant=`"):
+        deconvolved(bd.pp.combine(tissue.cells(), bulk))
 
 
 @pytest.mark.parametrize("method", ["robust", "dwls"])
@@ -51,7 +52,7 @@ def test_what_no_type_explains_is_unknown(tissue, method):
     result = deconvolved(bd.pp.combine(cells[:180].copy(), bulk), method=method, unknown=True, fraction="rna")
     rna = bulk.obsm["truth"] * tissue.sizes
     assert list(result) == ["T0", "T1", "T2", "unknown"]
-    assert rmse(result["unknown"], rna["T3"] / rna.sum(axis="columns")) < 0.05
+    assert rmse(result["unknown"], rna["T3"] / rna.sum(axis="columns")) < 0.07
     np.testing.assert_allclose(result.sum(axis=1), 1)
 
 

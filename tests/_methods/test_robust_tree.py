@@ -43,7 +43,9 @@ def test_states_that_surely_differ_are_divided_within_one_branch():
     tree = bd.get.tree(mdata)
     assert tree["divided"].all()
     assert tree.loc["T0 0", "branch"] == "T0 0 + T0 1 + T0 2"
-    np.testing.assert_allclose(bd.get.proportions(mdata, type_map=dict.fromkeys(tree.index[:3], "T0"))[whole.columns], whole, atol=0.005)
+    np.testing.assert_allclose(
+        bd.get.proportions(mdata, type_map=dict.fromkeys(tree.index[:3], "T0"))[whole.columns], whole, atol=0.005
+    )
 
 
 def test_a_branch_of_the_users_tree_gets_what_its_cells_get_under_one_label():

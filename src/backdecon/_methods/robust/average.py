@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from backdecon._core.types import Bools, Floats
+from backdecon._core.types import Floats
 
 from .profiles import Profiles
 from .regression import Design, Samples, mismatch
@@ -30,16 +30,13 @@ class Average(NamedTuple):
     """Of the types' log amounts."""
     mismatch: float
     """The variance of log expression between the platforms."""
-    is_normal: Bools
-    """For each type, that it is not malignant."""
 
     @classmethod
-    def fit(cls, profiles: Profiles, say: Floats, average: Samples, abundance: Floats, is_malignant: Bools) -> Self:
+    def fit(cls, profiles: Profiles, say: Floats, average: Samples, abundance: Floats) -> Self:
         """Take the platform's effect on each gene as part of the error."""
         n_types, n_genes = profiles.mean.shape
         # The lower median over types is a gene's level in an ordinary cell, and no mixture of the types imitates it.
         ordinary = np.quantile(profiles.mean, 0.5, axis=0, method="lower")
-        ordinary = np.maximum(ordinary, profiles.mean[is_malignant].max(axis=0, initial=0))
         # Arrays, and tables that were cut to their expressed genes, show a little of every gene.
         floor = np.full(n_genes, np.median(ordinary))
         design = Design(np.column_stack([profiles.mean.T, ordinary, floor]), say)
@@ -67,5 +64,4 @@ class Average(NamedTuple):
             np.r_[types, rest.sum()],
             np.linalg.inv(precision)[:n_types, :n_types],
             float(mismatch(residuals.values, residuals.counting)[0]),
-            ~is_malignant,
         )

@@ -19,6 +19,7 @@ LEAST_FOLD = 1.5
 """A smaller difference between types is lost in that between platforms."""
 COMMON_GENES = 1000
 COMMON_SHARE = 0.3
+ANCHORS = 40
 MOST_SPREAD = 0.8
 """Genes whose log expression differs between the types by more than this are not common to them."""
 _LEVELS = 20
@@ -30,6 +31,20 @@ class Panel(NamedTuple):
     genes: Ints
     weights: Floats
     """Their say in the fit, which is one on average."""
+
+    def anchored(self, common: Ints) -> "Panel":
+        """Add a few common genes. They tell how much else a sample holds, which has a little of every marker too."""
+        anchors = common[:: max(1, len(common) // ANCHORS)]
+        anchors = anchors[~np.isin(anchors, self.genes)]
+        return Panel(np.r_[self.genes, anchors], np.r_[self.weights, np.full(len(anchors), 0.5)])
+
+
+class Common(NamedTuple):
+    """The genes that differ least between the types, from faint to abundant."""
+
+    genes: Ints
+    are_alike: bool
+    """Whether they differ little enough. In a list of markers none do."""
 
 
 def informative_genes(profiles: Profiles) -> Panel:
@@ -57,11 +72,8 @@ def informative_genes(profiles: Profiles) -> Panel:
     return Panel(genes, weights / weights.mean())
 
 
-def common_genes(profiles: Profiles) -> tuple[Ints, bool]:
-    """Choose, at each level of expression in the upper half, the genes that differ least between the types.
-
-    Also tells whether they differ little enough. In a list of markers none do.
-    """
+def common_genes(profiles: Profiles) -> Common:
+    """Choose, at each level of expression in the upper half, the genes that differ least between the types."""
     logs, weights = np.log(profiles.mean), 1 / (profiles.variance / profiles.mean**2 + 0.1)
     level = np.average(logs, axis=0, weights=weights)
     spread = np.average((logs - level) ** 2, axis=0, weights=weights)
@@ -70,8 +82,8 @@ def common_genes(profiles: Profiles) -> tuple[Ints, bool]:
     upper = alike[np.argsort(level[alike], kind="stable")[len(alike) // 2 :]]
     bands = np.array_split(upper, min(_LEVELS, len(upper)))
     per_band = min(int(np.ceil(COMMON_SHARE * len(bands[0]))), COMMON_GENES // _LEVELS)
-    genes = np.sort(np.concatenate([band[np.argsort(spread[band], kind="stable")[:per_band]] for band in bands]))
-    return genes, are_enough
+    chosen = [band[np.argsort(spread[band], kind="stable")[:per_band]] for band in bands]
+    return Common(np.concatenate(chosen), are_enough)
 
 
 def count_twofold_genes(profiles: Profiles) -> Ints:

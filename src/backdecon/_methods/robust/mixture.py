@@ -13,7 +13,7 @@ from backdecon._reference.reference import Reference
 
 from .average import Average
 from .cohort import Cohort
-from .genes import informative_genes
+from .genes import Panel, common_genes, informative_genes
 from .profiles import Molecules, Profiles
 from .regression import LEAST_MISMATCH
 from .remainder import MALIGNANT_SIZE, Known, known_share, malignant_share
@@ -37,28 +37,34 @@ class _Depth(NamedTuple):
     amounts: Floats
     """Samples x columns: the groups, and last the background."""
     markers: Ints
-    profiles: Profiles
     average: Average
     cohort: Cohort
 
     @classmethod
-    def fit(cls, molecules: Molecules, groups: Ints, is_malignant: Bools, bulk: BulkView) -> Self:
-        pooled = molecules.pooled(groups)
-        profiles = pooled.profiles()
-        markers, say = informative_genes(profiles)
-        average = average_sample(bulk, markers)
-        has_malignant = np.bincount(groups, is_malignant) > 0
-        fit = Average.fit(profiles.select(markers), say, average, pooled.abundance, has_malignant)
+    def fit(cls, molecules: Molecules, profiles: Profiles, panel: Panel, bulk: BulkView) -> Self:
+        genes, average = panel.genes, average_sample(bulk, panel.genes)
+        fit = Average.fit(profiles.select(genes), panel.weights, average, molecules.abundance)
         if bulk.n_samples <= LEARNING_SAMPLES:
-            cohort, amounts = Cohort.learn(fit, average, read(bulk, markers))
+            cohort, amounts = Cohort.learn(fit, average, read(bulk, genes))
         else:
-            learners = bulk.take(spread_samples(bulk, markers, LEARNING_SAMPLES))
-            cohort = Cohort.learn(fit, average, read(learners, markers))[0]
-            amounts = by_batch(lambda batch: cohort.amounts(read(bulk.take(batch), markers)), bulk)
-        return cls(amounts, markers, profiles, fit, cohort)
+            learners = bulk.take(spread_samples(bulk, genes, LEARNING_SAMPLES))
+            cohort = Cohort.learn(fit, average, read(learners, genes))[0]
+            amounts = by_batch(lambda batch: cohort.amounts(read(bulk.take(batch), genes)), bulk)
+        return cls(amounts, genes, fit, cohort)
 
-    def known(self, bulk: BulkView) -> Known:
-        return known_share(self.profiles, self.markers, self.average, self.amounts, self.cohort.scatter, bulk)
+
+def _fit(molecules: Molecules, bulk: BulkView) -> _Depth:
+    profiles = molecules.profiles()
+    return _Depth.fit(molecules, profiles, informative_genes(profiles), bulk)
+
+
+def _fit_with_rest(molecules: Molecules, is_normal: Bools, bulk: BulkView) -> tuple[_Depth, Known]:
+    """Fit, and measure how much of each sample the normal types make up."""
+    profiles = molecules.profiles()
+    markers, common = informative_genes(profiles), common_genes(profiles)
+    fit = _Depth.fit(molecules, profiles, markers.anchored(common.genes), bulk)
+    known = known_share(profiles, markers.genes, common, is_normal, fit.average, fit.cohort, fit.amounts, bulk)
+    return fit, known
 
 
 def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
@@ -69,7 +75,12 @@ def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
             "`malignant` names every type. The purity is what the other types leave, so keep at least one."
         )
     depths = groupings(molecules, tree, is_malignant)
-    fits = [_Depth.fit(molecules, groups, is_malignant, bulk) for groups in depths]
+    if is_malignant.any():
+        top, known = _fit_with_rest(molecules.pooled(depths[0]), np.bincount(depths[0], is_malignant) == 0, bulk)
+        known.checked("malignant=")
+    else:
+        top = _fit(molecules.pooled(depths[0]), bulk)
+    fits = [top, *(_fit(molecules.pooled(groups), bulk) for groups in depths[1:])]
     shares = molecules.depth / np.bincount(depths[-1], molecules.depth)[depths[-1]]
     amounts = shares
     for groups, fit in zip(reversed(depths), reversed(fits), strict=True):
@@ -78,7 +89,6 @@ def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
     uncertainty, size = _uncertainty(fits[-1], depths[-1], shares, bulk), None
     fractions = normalised(amounts)
     if is_malignant.any():
-        known = fits[0].known(bulk).checked("malignant=")
         size = np.where(is_malignant, MALIGNANT_SIZE, 1.0) if reference.cell_size is None else reference.cell_size
         own, others = normalised(fractions * is_malignant), normalised(fractions * ~is_malignant)
         part = fractions @ ~is_malignant
@@ -88,7 +98,7 @@ def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
             relative=uncertainty.relative + known.error * np.outer(is_malignant, is_malignant),
             noise=uncertainty.noise * ((1 - rest[:, 0]) / part) ** 2,
         )
-    fractions[bulk.sums(fits[0].markers) == 0] = np.nan  # all that they would show is the prior
+    fractions[bulk.sums(top.markers) == 0] = np.nan  # all that they would show is the prior
     assumed = size if reference.cell_size is None else None
     return Fit(
         fractions=fractions,
@@ -103,8 +113,9 @@ def measure_known(reference: Reference, bulk: BulkView) -> Known:
     if reference.malignant:
         whole = np.ones(bulk.n_samples)
         return Known(whole, 1 - whole, LEAST_MISMATCH, is_erratic=False, has_common_genes=True)
-    molecules, is_malignant = Molecules.of(reference), np.zeros(len(reference.types), bool)
-    return _Depth.fit(molecules, groupings(molecules, [], is_malignant)[0], is_malignant, bulk).known(bulk)
+    molecules = Molecules.of(reference)
+    branches = molecules.pooled(groupings(molecules, [], np.zeros(len(reference.types), bool))[0])
+    return _fit_with_rest(branches, np.ones(len(branches.depth), bool), bulk)[1]
 
 
 def _uncertainty(fit: _Depth, groups: Ints, shares: Floats, bulk: BulkView) -> Uncertainty:

@@ -5,11 +5,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from backdecon._core.fractions import normalised
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import Bools, Floats, Ints
 from backdecon._matrix.view import BulkView
 
 from .average import Average
-from .genes import common_genes
+from .cohort import Cohort
+from .genes import Common
 from .profiles import Profiles
 from .regression import Samples, mismatch
 from .samples import average_sample, by_batch, read
@@ -80,10 +81,17 @@ class Known(NamedTuple):
 
 
 def known_share(
-    profiles: Profiles, markers: Ints, fit: Average, amounts: Floats, scatter: Floats, bulk: BulkView
+    profiles: Profiles,
+    markers: Ints,
+    common_genes: Common,
+    is_normal: Bools,
+    fit: Average,
+    cohort: Cohort,
+    amounts: Floats,
+    bulk: BulkView,
 ) -> Known:
     """Compare the amounts that the markers gave, with the background last, with those that the common genes give."""
-    genes, are_common = common_genes(profiles)
+    genes, are_alike = common_genes
     common, average = profiles.mean[:, genes], average_sample(bulk, genes)
     columns = np.vstack([common, common.mean(axis=0)]).T
     platform = (average.values + average.read) / (columns @ normalised(fit.amounts)[:, None])
@@ -94,14 +102,14 @@ def known_share(
     marker_level = np.log(profiles.mean[:, markers].mean(axis=0)).mean()
     whole = _factor_at(marker_level, np.log(common.mean(axis=0)), np.log(platform[:, 0]), average.values[:, 0] > 0)
     # The cohort cannot tell a factor on all normal types from one on all genes, so the average's fit sets it.
-    total, levels = amounts[:, :-1] @ fit.is_normal, by_batch(level, bulk)
-    share = fit.amounts[:-1] @ fit.is_normal / whole * (total / total.mean()) / (levels / levels.mean())
+    total, levels = amounts[:, :-1] @ is_normal, by_batch(level, bulk)
+    share = fit.amounts[:-1] @ is_normal / whole * (total / total.mean()) / (levels / levels.mean())
     are_sorted = np.median(amounts[:, :-1].max(axis=1) / total) > SORTED
-    is_erratic = bool(np.median(scatter) > TUMOUR_SCATTER and not are_sorted)
-    return Known(share, normalised(amounts)[:, -1], fit.mismatch, is_erratic, are_common)
+    is_erratic = bool(np.median(cohort.scatter[: len(markers)]) > TUMOUR_SCATTER and not are_sorted)
+    return Known(share, normalised(amounts)[:, -1], fit.mismatch, is_erratic, are_alike)
 
 
-def _factor_at(wanted: float, level: Floats, log_factor: Floats, is_measured: np.ndarray) -> float:
+def _factor_at(wanted: float, level: Floats, log_factor: Floats, is_measured: Bools) -> float:
     """Return the common genes' factor at the markers' level of expression, since platforms favour abundant genes."""
     design, weights = np.column_stack([np.ones(len(level)), level - wanted]), is_measured + 1e-9
     for _ in range(_STEPS):
