@@ -3,19 +3,19 @@
 Usage: BACKDECON_REFERENCE_DATA=FOLDER python benchmarks/trust.py [SECTION ...]
 """
 
-from collections.abc import Iterator
 from functools import cache
 from itertools import permutations
 from time import process_time
-from typing import Any, NamedTuple
+from typing import Any
 
 import anndata as ad
 import numpy as np
 import pandas as pd
+from cases import Case, Measured, cases
 from mudata import MuData
 from ranking import mixed, random_subtypes, rmse
 from scipy.optimize import nnls
-from sections import BLOOD_STUDIES, blood, data_path, main, read
+from sections import BLOOD_STUDIES, blood, main, read
 
 import backdecon as bd
 
@@ -26,55 +26,9 @@ FEWEST_SAMPLES = 8
 """With fewer, a correlation with the measured fractions says too little to judge by."""
 
 
-class Measured(NamedTuple):
-    """A cohort's measured fractions, and the measured type that each of the reference's belongs to."""
-
-    truth: pd.DataFrame
-    type_map: pd.Series
-
-    @classmethod
-    def read(cls, truth: str, type_map: object) -> "Measured":
-        """Read both tables; without a map, the types have the same names."""
-        table = pd.read_csv(data_path(truth), index_col=0).rename(index=str)
-        names = table.columns.to_series()
-        if isinstance(type_map, str):
-            names = pd.read_csv(data_path(type_map), index_col=0)["truth_type"]
-        table = table[table.columns.intersection(names).difference(["Other", "Other cells", "Unknown"])]
-        return cls(table[table.sum(axis=1) > 0], names)
-
-    def scores(self, mdata: MuData) -> pd.DataFrame:
-        """Add each model's real error to the scores of a cross-validation, and drop the baselines."""
-        scores = bd.get.scores(mdata).query("method != 'baseline'").set_index("model")
-        results = {model: bd.get.proportions(mdata, model=model) for model in scores.index}
-        return scores.join(bd.tl.evaluate(mdata, self.truth, results=results, type_map=self.type_map))
-
-
-class Case(NamedTuple):
-    """A real bulk with a reference, and the arguments that a user would give."""
-
-    name: str
-    group: str
-    mdata: MuData
-    methods: list[str]
-    arguments: dict[str, Any]
-    measured: Measured
-
-
-def cases(*groups: str) -> Iterator[Case]:
-    """Read the cases that have enough samples."""
-    for row in pd.read_csv(data_path("cases.csv")).itertuples():
-        if groups and row.group not in groups:
-            continue
-        bulk, path = ad.read_h5ad(data_path(row.bulk)), data_path(row.reference)
-        if bulk.n_obs < FEWEST_SAMPLES:
-            continue
-        arguments = {"fraction": row.fraction, "malignant": None if pd.isna(row.malignant) else row.malignant}
-        if path.suffix == ".csv":
-            reference, methods = bd.pp.reference(pd.read_csv(path, index_col=0).rename(index=str)), ON_SIGNATURES
-        else:
-            reference, methods, arguments = ad.read_h5ad(path), ON_CELLS, arguments | {"groupby": "cell_type"}
-        measured = Measured.read(row.truth, row.type_map)
-        yield Case(row.case, row.group, bd.pp.combine(reference, bulk), methods, arguments, measured)
+def methods_for(case: Case) -> list[str]:
+    """Return the methods that a case's kind of reference allows."""
+    return ON_CELLS if "groupby" in case.arguments else ON_SIGNATURES
 
 
 def regret(scores: pd.DataFrame) -> float:
@@ -107,8 +61,8 @@ def judged(case: Case) -> dict[str, Any]:
 def methods() -> pd.DataFrame:
     """Nine methods (seven on a signature) against measured fractions."""
     rows = []
-    for case in cases():
-        bd.tl.cross_validate(case.mdata, methods=case.methods, **case.arguments)
+    for case in cases(fewest_samples=FEWEST_SAMPLES):
+        bd.tl.cross_validate(case.mdata, methods=methods_for(case), **case.arguments)
         rows.append(judged(case))
     return by_group(rows)
 
@@ -116,7 +70,7 @@ def methods() -> pd.DataFrame:
 def few_samples() -> pd.DataFrame:
     """Blood, ranked from its first few samples, against the errors in those samples."""
     rows = []
-    for case in cases("blood"):
+    for case in cases("blood", fewest_samples=FEWEST_SAMPLES):
         reference = bd.pp.reference(case.mdata["sc"], "cell_type")
         for n in (1, 2, 3, 4, 6):
             names = case.measured.truth.index[:n]
@@ -158,7 +112,7 @@ def references() -> pd.DataFrame:
 def reliability() -> pd.DataFrame:
     """Types that are called reliable, by their correlation with the measured fractions."""
     rows = []
-    for case in cases():
+    for case in cases(fewest_samples=FEWEST_SAMPLES):
         for method in ["robust"] if case.group == "tumour" else ["robust", "dwls", "lsfit"]:
             bd.tl.deconvolve(case.mdata, method=method, **case.arguments)
             reliable = bd.get.reliability(case.mdata)["reliable"]
@@ -192,7 +146,7 @@ def shuffled(bulk: pd.DataFrame, signature: pd.DataFrame) -> np.ndarray:
 def cheats() -> pd.DataFrame:
     """Cases in which a method that copies noise, and one that shuffles the samples, rank below the honest one."""
     rows = []
-    for case in cases():
+    for case in cases(fewest_samples=FEWEST_SAMPLES):
         bd.tl.cross_validate(case.mdata, methods=[copies_noise, shuffled, honest, "robust"], **case.arguments)
         scores = case.measured.scores(case.mdata)
         row = {"group": case.group, "cases": 1}

@@ -26,7 +26,7 @@ FAILED_DEPTH = 1 / 30
 """Of the cohort's median. A library has failed if it has fewer reads than that, and fewer than `ENOUGH_READS`."""
 ENOUGH_READS = 100_000
 FAILED_GENES = 1 / 5
-"""Without counts, the same for the number of genes that are not zero."""
+"""Where the depth is unknown or seems high, the same for the number of genes that are not zero."""
 
 
 @dataclass(frozen=True)
@@ -89,11 +89,12 @@ class Bulk:
     def has_failed(self) -> Bools:
         """For each sample, whether its library holds far less than the others, or nothing."""
         is_filled = self.totals > 0
+        has_few_genes = self.n_expressed < FAILED_GENES * np.median(self.n_expressed[is_filled])
         if self.depth is None:
-            return self.n_expressed < FAILED_GENES * np.median(self.n_expressed[is_filled])
+            return has_few_genes
         is_shallow = self.depth < min(FAILED_DEPTH * float(np.median(self.depth[is_filled])), ENOUGH_READS)
         # A sample with more genes than reads is merely in another unit.
-        return is_shallow & (self.n_expressed <= self.depth) if is_shallow.any() else is_shallow
+        return (is_shallow & (self.n_expressed <= self.depth)) | (has_few_genes & (self.depth >= ENOUGH_READS))
 
     @property
     def expressed(self) -> Bools:

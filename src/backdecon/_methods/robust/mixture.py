@@ -27,6 +27,8 @@ TYPE_ERROR = 0.3
 """The share of the platforms' mismatch that all of a type's genes have in common, and that no fit can see."""
 MOST_MISMATCH = 0.7
 """Past this variance between the platforms errors hardly grow, since single wild genes make the rest of it."""
+PURITY_VARIANCE = 0.15**2
+"""Of the purity's log odds on any platform, since cancer cells have some of the other types' markers."""
 UNDIVIDED_VARIANCE = 1.5**2
 """Of the log share of a type within a group that cannot be divided."""
 
@@ -95,7 +97,7 @@ def estimate(reference: Reference, bulk: BulkView, tree: list[Ints]) -> Fit:
         rest = malignant_share(known.share, others @ (1 / size) / (own @ (1 / size)), known.doubt)[:, None]
         fractions = rest * own + (1 - rest) * others
         uncertainty = uncertainty._replace(
-            relative=uncertainty.relative + known.error * np.outer(is_malignant, is_malignant),
+            relative=uncertainty.relative + (known.error + PURITY_VARIANCE) * np.outer(is_malignant, is_malignant),
             noise=uncertainty.noise * ((1 - rest[:, 0]) / part) ** 2,
         )
     fractions[bulk.sums(top.markers) == 0] = np.nan  # all that they would show is the prior
