@@ -17,9 +17,9 @@ PAPER_METHODS = [name for name in _methods.PAPER_METHODS if name != "scaden"]
 
 
 def public_names() -> set[str]:
-    """Return the names of all public functions."""
+    """Return the names of all public functions, but the one that downloads."""
     spaces = {space: getattr(bd, space) for space in bd.__all__}
-    return {f"{space}.{name}" for space, module in spaces.items() for name in module.__all__}
+    return {f"{space}.{name}" for space, module in spaces.items() for name in module.__all__} - {"datasets.blood"}
 
 
 def drawn(plot: Callable, *arguments: Any, **options: Any) -> Callable[[], None]:
@@ -55,6 +55,8 @@ def all_calls(job: Job, folder: Path) -> dict[str, Callable[[], object]]:
         "io.read_signature": partial(bd.io.read_signature, folder / "signature.csv"),
         "io.read_proportions": partial(bd.io.read_proportions, folder / "fractions.csv"),
         "pp.combine": partial(bd.pp.combine, cells, bulk),
+        "pp.reference": partial(bd.pp.reference, cells, "cell_type", donor_key="donor"),
+        "pp.pool": partial(bd.pp.pool, [bd.pp.reference(cells[start::3], "cell_type") for start in range(3)]),
         "pp.tpm": partial(bd.pp.tpm, bulk.copy(), lengths),
         "pp.marker_genes": on(bd.pp.marker_genes, "cell_type"),
         "pp.gene_groups": on(bd.pp.gene_groups, seeds=job.genes[:400:5], n_groups=4, min_detected=0.02),
@@ -77,6 +79,7 @@ def all_calls(job: Job, folder: Path) -> dict[str, Callable[[], object]]:
         "io.write_report": on(bd.io.write_report, folder / "report.html", "robust"),
         "io.write_report xlsx": on(bd.io.write_report, folder / "report.xlsx", "robust"),
         "tl.calibrate": on(bd.tl.calibrate, "robust", measured=truth[:3]),
+        "tl.cross_validate": on(bd.tl.cross_validate, "cell_type", donor_key="donor"),
         "tl.evaluate": on(bd.tl.evaluate),
         "tl.backward hypotheses": partial(compare, markers=few_groups, key_added="tested"),
         "tl.backward search": partial(

@@ -112,17 +112,18 @@ def _fit(
     type_of, study_of = by_type.argmax(axis=1), by_study.argmax(axis=1)
     has_gene, totals = (measured @ by_study) > 0, levels.sum(axis=0)
     # A gene's platform is thus told by the types that express it, and not by stray reads in the others.
-    exposure = measured / (1 / molecules + 1 / ENOUGH_MOLECULES) / totals
-    observed, platform, scale = exposure * levels, np.ones(has_gene.shape), totals / MILLION
+    exposure = 1 / (1 / molecules + 1 / ENOUGH_MOLECULES) / totals
+    observed_by_type, observed_by_study = (levels @ (exposure[:, None] * by) for by in (by_type, by_study))
+    platform, scale = has_gene.astype(float), totals / MILLION
     for _ in range(_ROUNDS):
-        profile = (observed @ by_type / ((exposure * platform[:, study_of] * scale) @ by_type))[:, type_of]
-        platform = (observed @ by_study + PRIOR_MOLECULES) / ((exposure * profile * scale) @ by_study + PRIOR_MOLECULES)
-        centre = platform.mean(axis=1, where=has_gene, keepdims=True)  # the pool stands on the average platform
-        platform /= centre
-        scale = totals / (profile * centre * platform[:, study_of]).sum(axis=0, where=measured)
-    factors = platform[:, study_of] * scale
-    weights = exposure * factors
-    profile = observed @ by_type / (weights @ by_type)
+        expected = (by_study.T * exposure * scale) @ by_type  # studies x types
+        profile = observed_by_type / (platform @ expected)
+        platform = has_gene * (observed_by_study + PRIOR_MOLECULES) / (profile @ expected.T + PRIOR_MOLECULES)
+        scale = totals / (platform.T @ profile)[study_of, type_of]
+        platform /= platform.mean(axis=1, where=has_gene, keepdims=True)  # the pool stands on the average platform
+    factors = np.where(has_gene, platform, 1)[:, study_of] * scale
+    weights = measured * exposure * factors
+    profile = observed_by_type / (weights @ by_type)
     total = profile.sum(axis=0) / MILLION
     return profile / total, factors * total[type_of], weights / (weights @ by_type)[:, type_of], scale * total[type_of]
 
