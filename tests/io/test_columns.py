@@ -344,3 +344,19 @@ class TestTwoHeaderRows:
     @pytest.mark.parametrize("header", ["gene,ctl,drug\ngroup,None,ill\n", "group,None,ill\ngene,ctl,drug\n"])
     def test_a_row_of_groups_goes_to_obs(self, read, header):
         assert read(header + COUNTS.to_csv(header=False)).obs["group"].to_dict() == {"ctl": "None", "drug": "ill"}
+
+
+@pytest.mark.parametrize("name", ["beta", "F", "L"])
+def test_a_column_that_is_unlike_the_samples_in_name_and_in_order_is_in_doubt(read, name):
+    rng = np.random.default_rng(0)
+    values = rng.lognormal(4, 2, (30, 1)) * rng.lognormal(0, 0.2, (30, 4))
+    table = pd.DataFrame(values, pd.Index([f"G{i}" for i in range(30)], name="gene"), ["s1", "s2", "s3", name])
+    assert_is(read(table), table)
+    with pytest.raises(ValueError, match=f"the columns '{name}' may hold"):
+        read(table.assign(**{name: rng.gamma(2, 3, 30)}))
+
+
+@pytest.mark.parametrize(("separator", "ending", "mark"), [("|", "", "."), ("|", "", ","), (" ", "|916", ".")])
+def test_bars_separate_unless_they_are_part_of_names(read, separator, ending, mark):
+    table = (COUNTS + 0.25).rename(index=lambda gene: gene + ending)
+    assert_is(read(table.to_csv(sep=separator, decimal=mark)), table)

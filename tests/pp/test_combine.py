@@ -119,3 +119,9 @@ def test_wrong_arguments(cells, bulk):
         bd.pp.combine(cells, bulk, log_base=1)
     with pytest.raises(ValueError, match="no genes"):
         bd.pp.combine(cells, bulk[:, :0])
+
+
+def test_a_frame_of_known_genes_is_turned_also_without_cells():
+    frame = pd.DataFrame({"a": [1, 5, 30], "b": [4, 2, 70]}, ["CD3E", "LYZ", "ACTB"])
+    for given in (frame, frame.T):
+        assert list(bd.pp.combine(None, given)["bulk"].obs_names) == ["a", "b"]

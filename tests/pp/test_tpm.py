@@ -46,3 +46,12 @@ def test_values_that_are_no_counts_are_doubted(bulk, lengths):
     bulk.X = bulk.X * np.pi
     with pytest.warns(UserWarning, match="does not look like raw counts"):
         bd.pp.tpm(bulk, lengths)
+
+
+def test_it_replaces_its_own_layer_and_not_the_file_s(bulk, lengths):
+    bd.pp.tpm(own := bulk.copy(), lengths)
+    bd.pp.tpm(own, lengths**2)
+    bulk.layers["tpm"] = given = bulk.X * 2
+    with pytest.raises(ValueError, match="would be lost"):
+        bd.pp.tpm(bulk, lengths)
+    assert bulk.layers["tpm"] is given

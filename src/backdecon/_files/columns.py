@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 
 from backdecon._core.messages import listed
 from backdecon._core.types import Bools, Floats
@@ -63,7 +64,8 @@ def keep_samples(table: Table, *, name: str, advice: str | None, is_bulk: bool =
     kept = list(main.values())
     aside = sorted(set(range(len(names))) - {at for samples in units.values() for at in samples.values()})
     if advice and not is_wide:
-        doubts += [] if is_bulk else [kept[at] for at in _twins([names[at] for at in kept])]
+        own_names = [names[at] for at in kept]
+        doubts += [kept[at] for at in (_strangers(own_names, judged[kept]) if is_bulk else _twins(own_names))]
         if doubts := sorted({*doubts, *np.compress(_unlike_the_rest(judged[kept], is_bulk), kept)}):
             raise ValueError(
                 f"the columns {listed([names[at] for at in doubts], 12)} may hold statistics, lengths or another "
@@ -139,9 +141,19 @@ def _are_derived(values: Floats) -> tuple[Bools, bool]:
         is_derived[end] |= (abs(made - strong[end]) <= rounding[end]).all(axis=1).any()
     # Among mixtures that were simulated without noise, some are bound to be the mean of others.
     others = strong[~is_derived][:10]
-    return is_derived, len(others) > 1 and strong.shape[1] == _N_STRONG and np.linalg.matrix_rank(others, 5) == len(
-        others
-    )
+    are_independent = len(others) > 1 and np.linalg.matrix_rank(others, 5) == len(others)
+    return is_derived, are_independent and strong.shape[1] == _N_STRONG
+
+
+def _strangers(names: list[str], values: Floats) -> list[int]:
+    """Find the few columns without a number among numbered samples, if they order the genes in another way too."""
+    is_numbered = np.array([bool(re.search(r"\d", name)) for name in names])
+    if is_numbered.all() or is_numbered.mean() <= 0.5:
+        return []
+    ranks = pd.DataFrame(values.T).rank()
+    with np.errstate(all="ignore"):
+        agreement = ranks.corrwith(ranks.loc[:, is_numbered].mean(axis=1)).to_numpy()
+    return list(np.flatnonzero(~is_numbered & (agreement < 0.7) & (agreement[is_numbered].min() > 0.9)))
 
 
 def _twins(names: list[str]) -> list[int]:
@@ -167,7 +179,7 @@ def _possible_coordinates(table: Table) -> list[int]:
 
 def _unlike_the_rest(values: Floats, is_bulk: bool) -> Bools:
     """Mark the columns whose numbers are of another nature than the others', whatever they are called."""
-    n_negative, n_nonzero, n_broken = ((mask).sum(axis=1) for mask in (values < 0, values != 0, values % 1 != 0))
+    n_negative, n_nonzero, n_broken = (mask.sum(axis=1) for mask in (values < 0, values != 0, values % 1 != 0))
     odd = (n_negative >= max(2, 0.1 * values.shape[1])) & (np.mean(n_negative == 0) >= 0.5)
     largest = values.max(axis=1)
     odd |= (largest <= 1) & (n_nonzero >= 10) & (np.median(largest) > 20)  # flags and probabilities

@@ -31,17 +31,19 @@ _QUOTED = re.compile(r'"([^"]*)"')
 
 def find_separator(lines: list[str]) -> str:
     """Choose the separator that cuts the most lines into the same number of fields, best with numbers among them."""
-    bare = [_QUOTED.sub(lambda quoted: re.sub("[\t;, ]", ".", quoted[1]), line) for line in lines if line[:2] != "# "]
+    bare = [_QUOTED.sub(lambda quoted: re.sub("[\t;,| ]", ".", quoted[1]), line) for line in lines if line[:2] != "# "]
 
     def n_agreeing(separator: str) -> tuple[int, ...]:
-        number = re.compile(rf"{separator} *-?{_GROUPS}\d*[.,]?\d+([eE][-+]?\d+)? *({separator}|$)")
+        number = re.compile(rf"[{separator}] *-?{_GROUPS}\d*[.,]?\d+([eE][-+]?\d+)? *([{separator}]|$)")
         cut = [line for line in bare if separator in line]
         groups = [line for line in cut[1:] if number.search(line)], cut
         return tuple(max(Counter(line.count(separator) for line in group).values(), default=0) for group in groups)
 
     best = max("\t;,", key=n_agreeing)
-    # Spaces abound in names and titles, so they separate only where nothing else does.
-    return " " if n_agreeing(best)[1] <= 1 < n_agreeing(" ")[1] else best
+    # Bars and spaces abound in names and titles, so they separate only where nothing else does.
+    if n_agreeing(best)[1] <= 1 < n_agreeing(other := max(" |", key=n_agreeing))[1]:
+        return other
+    return "|" if bare and "|" in bare[0] and best not in bare[0] and n_agreeing("|") >= n_agreeing(best) else best
 
 
 def without_stray_quotes(lines: list[str], separator: str) -> list[str]:
@@ -52,7 +54,7 @@ def without_stray_quotes(lines: list[str], separator: str) -> list[str]:
     width = median_low([n for line in lines[-HEAD_LINES:] if (n := line.count(separator))] or [1])
     lines, closing = lines.copy(), None
     for start, end in zip(odd, [*odd[1:], None], strict=True):
-        if start == closing or not re.search(f'(^|{separator}) *"', lines[start]):
+        if start == closing or not re.search(f'(^|[{separator}]) *"', lines[start]):
             continue
         if end is not None and sum(line.count(separator) >= width for line in lines[start : end + 1]) < 2:
             closing = end
@@ -72,7 +74,7 @@ def split(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]
             yield reader.line_num, fields
 
 
-def proves_decimal(fields: Iterable[str], mark: str) -> bool:
+def _proves_decimal(fields: Iterable[str], mark: str) -> bool:
     """Whether some number shows that this mark starts the decimals. `1,234` does not: it may be thousands."""
     number = re.compile(rf"[-+]?\d*[{mark}]\d+([eE][-+]?\d+)?|{_WITH_THOUSANDS[mark].pattern}")
     return any(not field.isdigit() and number.fullmatch(field) and not _GROUPED.fullmatch(field) for field in fields)
@@ -80,7 +82,7 @@ def proves_decimal(fields: Iterable[str], mark: str) -> bool:
 
 def proven_decimal(fields: Collection[str]) -> Decimal | None:
     """Return the decimal mark, if some number shows it."""
-    return "." if proves_decimal(fields, ".") else "," if proves_decimal(fields, ",") else None
+    return "." if _proves_decimal(fields, ".") else "," if _proves_decimal(fields, ",") else None
 
 
 def guess_decimal(fields: Collection[str]) -> Decimal:

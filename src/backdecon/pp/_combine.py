@@ -11,6 +11,7 @@ from mudata import MuData
 from backdecon._core.messages import listed, logger
 from backdecon._files.frame import annotations, to_anndata
 from backdecon._files.genes import GeneTable, read_gene_table
+from backdecon._files.layouts import has_genes_in_columns
 from backdecon._genes.matching import SETTINGS, checked_match, is_transposed, report
 from backdecon._genes.pairing import best_pairing
 from backdecon._matrix.features import are_genes
@@ -94,7 +95,9 @@ def combine(
         if isinstance(data, AnnData):
             load_annotations(data)
     if sc is None:
-        bulk = bulk if isinstance(bulk, AnnData) else to_anndata(bulk, genes_in_rows=False)
+        if isinstance(bulk, pd.DataFrame):
+            rows, columns = annotations(bulk).index, bulk.columns.map(as_text)
+            bulk = to_anndata(bulk, genes_in_rows=has_genes_in_columns(columns, rows))
     else:
         genes = sc.var[are_genes(sc.var)]
         bulk = _with_genes_in_columns(bulk, genes, settings)

@@ -19,7 +19,7 @@ from backdecon._genes.matching import SETTINGS
 from backdecon._genes.names import FORMER, LENGTH
 from backdecon._genes.pairing import best_pairing
 from backdecon._matrix.bulk import dense, read_bulk_units
-from backdecon._store.slots import modality
+from backdecon._store.slots import check_writable, modality, write
 
 
 @documented
@@ -49,7 +49,7 @@ def tpm(
 
     Returns
     -------
-    Nothing. TPM is stored in ``bulk.layers["tpm"]``.
+    Nothing. TPM is stored in ``bulk.layers["tpm"]``. If your file brought its own TPM, the call stops and keeps that.
 
     Examples
     --------
@@ -61,6 +61,7 @@ def tpm(
     blood  250000.0  750000.0
     """
     bulk = data if isinstance(data, AnnData) else modality(data, bulk_mod, "bulk_mod")
+    check_writable("_tpm", bulk, ["layers/tpm"])
     counts = read_bulk_units(bulk, bulk_layer, np.arange(bulk.n_vars))["counts"]
     length = _lengths_of_genes(bulk.var, lengths, data.uns.get(SETTINGS, {}))
     is_known = np.isfinite(length) & (length > 0)
@@ -73,7 +74,7 @@ def tpm(
         warn("The bulk does not look like raw counts. If it is TPM or FPKM, lengths have now been divided out twice.")
     rates = dense(counts.values) / np.where(is_known, length, 1)
     rates *= MILLION / np.where(counts.totals > 0, rates.sum(axis=1), 1)[:, None]
-    bulk.layers["tpm"] = rates
+    write("_tpm", bulk, {"layers/tpm": rates})
     logger.info("Added bulk.layers[tpm]")
 
 
