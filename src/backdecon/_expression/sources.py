@@ -128,7 +128,7 @@ def _latest_key(mdata: MuData, groupby: str | None, bulk_mod: str) -> str | None
 def _profiles(reference: Reference) -> tuple[Floats, Floats]:
     """Return positive profiles and their variances. A gene that was not seen in a type is not taken as silent."""
     if reference.kind == "signature":
-        molecule = np.quantile(reference.mean[reference.mean > 0], 0.02)
+        molecule = float(np.quantile(reference.mean[reference.mean > 0], 0.02))
         return np.maximum(reference.mean, molecule / 2), (reference.mean + molecule) * molecule
     molecule = reference.one_molecule
     counts, depth = reference.counts / molecule, reference.totals / molecule / MILLION
