@@ -8,8 +8,7 @@ import pytest
 from scipy import sparse
 
 from backdecon._matrix import rows
-from backdecon._matrix.bulk import read_bulk_units
-from backdecon._matrix.logarithm import Logarithm
+from backdecon._matrix.bulk import Logarithm, read_bulk_units
 
 FORMS = [np.array, sparse.csr_matrix, sparse.csc_matrix]
 

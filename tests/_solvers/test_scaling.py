@@ -1,7 +1,8 @@
 import numpy as np
 from scipy import stats
 
-from backdecon._solvers.scaling import shares, z_scores
+from backdecon._core.fractions import normalised
+from backdecon._solvers.scaling import z_scores
 
 
 def test_z_scores_match_scipy_and_are_zero_for_a_constant():
@@ -12,4 +13,4 @@ def test_z_scores_match_scipy_and_are_zero_for_a_constant():
 
 
 def test_shares_of_nothing_are_zero():
-    np.testing.assert_array_equal(shares(np.array([[1.0, 3], [0, 0]]), axis=1), [[0.25, 0.75], [0, 0]])
+    np.testing.assert_array_equal(normalised(np.array([[1.0, 3], [0, 0]]), axis=1), [[0.25, 0.75], [0, 0]])

@@ -11,9 +11,10 @@ Fraction = Literal["cell", "rna", "neither"]
 FRACTION_NAMES = {"cell": "fractions of cells", "rna": "RNA fractions", "neither": "weights (neither cells nor RNA)"}
 
 
-def normalised(weights: Floats) -> Floats:
-    """Scale the last axis to a sum of one."""
-    return weights / weights.sum(axis=-1, keepdims=True)
+def normalised(weights: Floats, axis: int = -1) -> Floats:
+    """Scale an axis to a sum of one. Zeros stay zeros."""
+    totals = weights.sum(axis=axis, keepdims=True)
+    return weights / np.where(totals != 0, totals, 1)
 
 
 def convert(fractions: Floats, source: Fraction, target: Fraction, cell_size: Floats | None) -> Floats:

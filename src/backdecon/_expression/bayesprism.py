@@ -4,11 +4,11 @@ from typing import cast
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.types import Floats, Ints
 from backdecon._methods.bayesprism import bayesprism, profiles, state_counts, usable_genes
 from backdecon._methods.contract import Problem
 from backdecon._reference.reference import Reference
-from backdecon._solvers.scaling import shares
 
 
 def bayesprism_expression(problem: Problem, fractions: Floats | None, genes: Ints) -> tuple[Floats, Floats]:
@@ -26,7 +26,7 @@ def bayesprism_expression(problem: Problem, fractions: Floats | None, genes: Int
         states = bayesprism(counts[kept], state_type, problem.bulk[kept], update=False).states / phi[kept].sum(axis=0)
         by_type = states @ np.eye(len(shared))[state_type]
         within_type = states / np.where(by_type > 0, by_type, 1)[:, state_type]
-        fractions = shares(by_type / shared, axis=1)
+        fractions = normalised(by_type / shared, axis=1)
     else:
         phi, state_type = profiles(reference.counts), np.arange(len(shared))
         states, within_type = fractions * shared, np.ones_like(fractions)
@@ -40,5 +40,5 @@ def allocate(phi: Floats, state_type: Ints, states: Floats, within_type: Floats,
     for k in range(logged.shape[1]):
         own = state_type == k
         reads = ratio * (phi[:, own] @ within_type[:, own].T)
-        logged[:, k] = np.log2(shares(reads, axis=0)[genes] * bulk.sum(axis=0) + 1).T
+        logged[:, k] = np.log2(normalised(reads, axis=0)[genes] * bulk.sum(axis=0) + 1).T
     return logged

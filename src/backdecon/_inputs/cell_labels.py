@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from backdecon._core.messages import listed, logger
 from backdecon._core.types import Labels
-from backdecon._tables.checks import MAX_TYPES
+from backdecon._reference.reference import check_n_types
 from backdecon._tables.labels import read_labels
 
 
@@ -27,15 +27,6 @@ def read_types(adata: AnnData, groupby: str) -> Labels:
     if n_unlabelled := np.count_nonzero(types.codes < 0):
         logger.info(f"Leaving {n_unlabelled:,} cells without a label in {groupby!r} out of the reference")
     return types
-
-
-def check_n_types(types: list[str], holder: str) -> None:
-    """Refuse too few types, or too many."""
-    if not 2 <= len(types) <= MAX_TYPES:
-        raise ValueError(
-            f"{holder} has {len(types):,} cell type(s): {listed(types)}. "
-            f"Deconvolution needs from 2 to {MAX_TYPES}; name a column of clusters or annotations."
-        )
 
 
 def read_donors(adata: AnnData, donor_key: str | None) -> Labels | None:

@@ -16,7 +16,7 @@ from backdecon._matrix.cells import Cells
 from backdecon._matrix.storage import find_cells, warn_of_cut_genes
 from backdecon._matrix.view import BulkView
 from backdecon._reference.merging import merge_types
-from backdecon._reference.reference import Reference
+from backdecon._reference.reference import Reference, check_n_types
 from backdecon._reference.saved import from_anndata, is_of_cells, is_saved_reference
 from backdecon._reference.sums import summarise
 from backdecon._store.record import checksums, label_digest
@@ -25,7 +25,7 @@ from backdecon._store.slots import modality
 from backdecon._tables.labels import read_labels, renamed
 from backdecon._tables.subtypes import SubtypeKey, read_subtypes
 
-from .cell_labels import check_n_types, read_cell_labels
+from .cell_labels import read_cell_labels
 
 NEEDS_CELLS = "This needs single cells, and a saved reference holds only their sums. Use the cells in its place."
 

@@ -14,10 +14,10 @@ from backdecon._genes.names import as_names, system
 from backdecon._genes.pairing import best_pairing
 from backdecon._reference.merging import merge_types
 from backdecon._reference.pooling import Study
+from backdecon._reference.reference import check_n_types
 from backdecon._reference.saved import from_anndata
 from backdecon._tables.labels import TypeMap, read_name_map, renamed
 
-from .cell_labels import check_n_types
 from .gene_groups import COLUMN as GENE_GROUP
 
 

@@ -1,7 +1,7 @@
 """The user's bulk samples as checked, linear arrays. A sparse matrix stays sparse, and is read in batches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -13,13 +13,14 @@ from scipy import sparse
 from backdecon._core.messages import listed
 from backdecon._core.types import MILLION, Bools, Floats, Ints
 
-from .logarithm import Logarithm
 from .rows import is_dask, spans
 from .scale import LOG_CEILING, are_counts
 
 Unit = Literal["tpm", "counts"]
 Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
+LOGARITHM = "logarithm"
+"""The key in the bulk's ``.uns``."""
 MAX_LOG_PEAK = 10
 """A logged sample's largest value is under this many times its mean; a linear one's is hundreds of times."""
 FAILED_DEPTH = 1 / 30
@@ -100,6 +101,42 @@ class Bulk:
     def expressed(self) -> Bools:
         """For each shared gene, whether any sample has it."""
         return self.mean_per_million > 0
+
+
+@dataclass(frozen=True)
+class Logarithm:
+    """The ``log(x + offset)`` that the user says was taken of the bulk."""
+
+    base: float
+    offset: float
+
+    def __post_init__(self) -> None:
+        if not (self.base > 1 and self.offset >= 0):
+            raise ValueError(
+                f"`log_base` must be above 1 and `log_offset` at least 0, found {self.base} and {self.offset}."
+            )
+
+    @classmethod
+    def stored(cls, bulk: AnnData) -> Self | None:
+        """Return the logarithm that `pp.combine` was told of."""
+        return cls(**bulk.uns[LOGARITHM]) if LOGARITHM in bulk.uns else None
+
+    def store(self, bulk: AnnData) -> None:
+        """Keep it with the bulk, of whose values it is true in whatever MuData."""
+        bulk.uns[LOGARITHM] = asdict(self)
+
+    def undone(self, values: np.ndarray) -> Floats:
+        """Return the linear values, as whole numbers if only rounding keeps them from being so."""
+        linear = np.power(float(self.base), values, dtype=np.float64) - self.offset
+        if linear.min() < -0.01 * self.offset:
+            raise ValueError(
+                f"The bulk goes down to {values.min():.3g}, which log{self.base:g}(x + {self.offset:g}) cannot give. "
+                f"Pass the right `log_offset=` to `bd.pp.combine` ({self.base ** float(values.min()):.3g} would fit). "
+                "Values that were centred or scaled cannot be used."
+            )
+        linear[linear < 1e-4 * self.offset] = 0
+        small = linear[(linear > 0) & (linear < 100)]
+        return np.rint(linear) if small.size and np.abs(small - np.rint(small)).max() < 0.02 else linear
 
 
 class _Ranges(NamedTuple):

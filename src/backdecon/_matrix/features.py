@@ -17,7 +17,6 @@ OTHER_STARTS = re.compile(
     r"(ADT|adt|CITE|HTO|AB|prot|anti)[-_:]|Hu(Ms)?(Rt)?\.|(HTO|CMO|Hashtag[-_]?)\d|ERCC-\d{5}|chr\w+[:-]\d+-\d+$"
 )
 OTHER_ENDS = ("pAbO", *(mark + word for mark in "-_." for word in ("ADT", "adt", "HTO", "PROT", "prot")))
-VARIABLE_FLAGS = ("highly_variable", "vst.variable", "sct.variable")
 
 
 def are_genes(var: pd.DataFrame) -> Bools:
@@ -28,11 +27,6 @@ def are_genes(var: pd.DataFrame) -> Bools:
         if KIND_COLUMNS.search(str(name)):
             is_other |= column.isin([kind for kind in column.unique() if OTHER_KINDS.fullmatch(str(kind))]).to_numpy()
     return is_other if is_other.all() else ~is_other
-
-
-def are_all_variable(var: pd.DataFrame) -> bool:
-    """Tell whether only the genes that were flagged as variable have been kept."""
-    return any(var[flag].isin([True]).mean() > 0.95 for flag in VARIABLE_FLAGS if flag in var)
 
 
 def raw_var(adata: AnnData) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from scipy import sparse
 from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import Bools, Ints
 
-from .features import are_all_variable, are_genes, raw_var
+from .features import are_genes, raw_var
 from .rows import by_rows, is_by_gene, read_rows, scattered_rows
 from .scale import Scale, check_same_scale, judge_cells
 from .sizes import RULES, Probe, Sizes, find_sizes, share_of_genes_kept
@@ -24,6 +24,7 @@ NAMED_AS_COUNTS = re.compile("count|umi|raw", re.IGNORECASE)
 PARTS_OF_COUNTS = re.compile("splice|ambiguous|nascent|mature|intron|velocity|^M[su]$|^ambient$", re.IGNORECASE)
 """Layers that hold only some of a cell's molecules. They are read only on request."""
 FEW_GENES = 5000
+VARIABLE_FLAGS = ("highly_variable", "vst.variable", "sct.variable")
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +130,7 @@ def find_cells(adata: AnnData, layer: str | None) -> Storage:
 def warn_of_cut_genes(cells: Storage | pd.DataFrame, n_bulk_genes: int = 0) -> None:
     """Warn of cells, or of the genes of a reference made from them, if only the variable genes or a few were kept."""
     var = cells.var if isinstance(cells, Storage) else cells
-    if are_all_variable(var):
+    if any(var[flag].isin([True]).mean() > 0.95 for flag in VARIABLE_FLAGS if flag in var):
         sign = "all of them flagged as variable"
     elif isinstance(cells, Storage) and (share := share_of_genes_kept(cells.obs, cells.probe)) < 0.5:
         sign = f"{share:.0%} of those that `.obs` says were detected"

@@ -8,13 +8,13 @@ from typing import NamedTuple, cast
 import numpy as np
 from scipy.special import wrightomega
 
+from backdecon._core.fractions import normalised
 from backdecon._core.messages import listed
 from backdecon._core.types import MILLION, Bools, Floats, Ints
 from backdecon._matrix.bulk import Matrix, dense
 from backdecon._reference.reference import Reference
 from backdecon._solvers.batches import each_batch, map_batches
 from backdecon._solvers.poisson import PoissonMixture
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 from .samples import by_sample
@@ -71,7 +71,7 @@ def bayesprism(
             return mixture(samples, states[batch] @ membership)
 
         types = np.concatenate(map_batches(second_stage, n_samples, _BATCH if malignant is None else 1, "bayesprism"))
-    return PrismFit(shares(types, axis=1) * has_reads, shares(states, axis=1) * has_reads)
+    return PrismFit(normalised(types, axis=1) * has_reads, normalised(states, axis=1) * has_reads)
 
 
 def kept_genes(counts: Floats, bulk: Matrix) -> Bools:
@@ -81,8 +81,8 @@ def kept_genes(counts: Floats, bulk: Matrix) -> Bools:
 
 def profiles(counts: Floats) -> Floats:
     """Normalise each column, and put a floor under those that hold a zero."""
-    phi = shares(counts, axis=0)
-    return np.where(phi.all(axis=0), phi, shares(phi * (1 - _PROFILE_FLOOR * len(phi)) + _PROFILE_FLOOR, axis=0))
+    phi = normalised(counts, axis=0)
+    return np.where(phi.all(axis=0), phi, normalised(phi * (1 - _PROFILE_FLOOR * len(phi)) + _PROFILE_FLOOR, axis=0))
 
 
 def _adapt(phi: Floats, reads: Floats) -> Floats:
@@ -97,7 +97,7 @@ def _adapt(phi: Floats, reads: Floats) -> Floats:
         if np.abs(step).max() < 1e-9:
             break
         log_expected += step
-    return np.where(np.abs(gamma).max(axis=0) > _LARGEST_LOG_CHANGE, phi, shares(fitted, axis=0))
+    return np.where(np.abs(gamma).max(axis=0) > _LARGEST_LOG_CHANGE, phi, normalised(fitted, axis=0))
 
 
 def state_counts(reference: Reference) -> tuple[Floats, Ints]:

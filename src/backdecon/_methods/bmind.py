@@ -4,9 +4,9 @@ from typing import cast
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.types import Floats
 from backdecon._solvers.nnls import nnls
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 
@@ -14,7 +14,7 @@ from .contract import Fit, Method, Problem
 def bmind(signature: Floats, bulk: Floats) -> Floats:
     """Return fractions, samples x types, from counts per million."""
     logged = np.log2(signature + 1)
-    return shares(nnls(logged.T @ logged, np.log2(bulk + 1).T @ logged), axis=1)
+    return normalised(nnls(logged.T @ logged, np.log2(bulk + 1).T @ logged), axis=1)
 
 
 def fit(problem: Problem) -> Fit:

@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.types import Floats
 from backdecon._solvers.inexact_nnls import inexact_nnls
 from backdecon._solvers.nnls import nnls
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 from .factorisation import Factors, factorise
@@ -50,7 +50,7 @@ def _alternate(
 ) -> Factors:
     data = bulk / bulk.mean(axis=0)
     residual_norm = _SpectralResidual(data)
-    profiles, weights = shares(start.profiles) * len(data), shares(start.weights)
+    profiles, weights = normalised(start.profiles, axis=0) * len(data), normalised(start.weights, axis=0)
     error = np.inf
     for step in range(1, max_steps + 1):
         fits_weights = step % 2 == 1
@@ -61,7 +61,7 @@ def _alternate(
         previous, error = error, residual_norm(*trial)
         if not error < previous:
             break
-        profiles, weights = shares(trial[0]) * len(data), shares(trial[1])
+        profiles, weights = normalised(trial[0], axis=0) * len(data), normalised(trial[1], axis=0)
         if give_up(weights):
             break
     return Factors(profiles, weights, step)

@@ -4,12 +4,12 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.messages import warn
 from backdecon._core.types import Bools, Floats, Ints
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 from .dwls_cap import choose_dampening
@@ -55,7 +55,7 @@ def _fit_batch(signature: Floats, gram: WeightedGram, subsets: Bools, bulk: Floa
         active = active[np.abs(move).sum(axis=1) > _TOLERANCE]
         if not len(active):
             break
-    return DampenedFit(shares(x, axis=1), dampening, rounds)
+    return DampenedFit(normalised(x, axis=1), dampening, rounds)
 
 
 def _uncapped_weights(fitted: Floats) -> Floats:

@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
+from backdecon._core.fractions import normalised
 from backdecon._core.kernels import kernel
 from backdecon._core.types import Bools, Floats
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.least_squares import DEPENDENT, packed_least_squares
-from backdecon._solvers.scaling import shares
 
 FEW_TYPES = 24
 """Up to so many types, every cap is tried on every subset."""
@@ -59,7 +59,7 @@ class _Halves:
         for part in np.array_split(subsets, n_parts, axis=1):
             equations = self._equations(caps.astype(dtype), part.astype(dtype))
             changes, least = packed_least_squares(equations.reshape(len(equations), -1), k)
-            fits.append(shares(changes + self._start[:, None]).reshape(k, len(caps), -1))
+            fits.append(normalised(changes + self._start[:, None], axis=0).reshape(k, len(caps), -1))
             independence.append(least.reshape(len(caps), -1))
         return np.concatenate(fits, axis=2).var(axis=2).mean(axis=0), np.hstack(independence).min(axis=1)
 
@@ -75,7 +75,8 @@ class _Halves:
         scores = weights * (target - design @ changes)
         scale = np.abs(scores).max(axis=0) + np.finfo(np.float32).tiny
         fits = changes + self._start[:, None]
-        slopes = (inverse - shares(fits).T[:, :, None] * inverse.sum(axis=1, keepdims=True)) * scale[:, None, None]
+        shares = normalised(fits.T)
+        slopes = (inverse - shares[:, :, None] * inverse.sum(axis=1, keepdims=True)) * scale[:, None, None]
         variance = (slopes @ gram((scores / scale) ** 2) * slopes).sum(axis=(1, 2))
         return np.interp(np.log2(caps), np.log2(nodes), np.abs(variance) / np.maximum(fits.sum(axis=0) ** 2, 1e-30))
 

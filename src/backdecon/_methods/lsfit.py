@@ -4,17 +4,17 @@ from typing import cast
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.kernels import kernel
 from backdecon._core.types import Floats
 from backdecon._solvers.least_squares import DEPENDENT
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 
 
 def lsfit(signature: Floats, bulk: Floats) -> Floats:
     """Return fractions, samples x types. This is not NNLS: an eliminated type never returns."""
-    return shares(_eliminate(np.hstack([signature.T @ signature, signature.T @ bulk], dtype=float)), axis=1)
+    return normalised(_eliminate(np.hstack([signature.T @ signature, signature.T @ bulk], dtype=float)), axis=1)
 
 
 @kernel(error_model="numpy")

@@ -4,12 +4,12 @@ from typing import cast
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.types import MILLION, Floats
 from backdecon._reference.reference import DonorStatistics, Reference
 from backdecon._solvers.batches import map_batches
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 
@@ -38,7 +38,7 @@ def music(donors: DonorStatistics, bulk: Floats) -> Floats:
     strong_gram, faint_gram = WeightedGram(design[:n_strong], dtype), WeightedGram(design[n_strong:], dtype)
 
     def solve(batch: slice) -> Floats:
-        y = (_SAMPLE_TOTAL * shares(bulk[genes, batch], axis=0).T).astype(dtype, order="C")
+        y = (_SAMPLE_TOTAL * normalised(bulk[genes, batch], axis=0).T).astype(dtype, order="C")
         observed, weights, residual, scratch = np.sign(y), np.sign(y), y.copy(), np.empty_like(y)
         x = np.zeros((len(y), len(scale)))
         fractions, active = x.copy(), np.arange(len(y))
@@ -50,8 +50,8 @@ def music(donors: DonorStatistics, bulk: Floats) -> Floats:
             gram = strong_gram(weights[:, :n_strong].T) + faint[round_ % 2]
             slope = np.multiply(weights, residual, out=scratch[: len(x)]) @ design
             x = nnls(gram, slope + np.vecdot(gram, x[:, None]), x if round_ else None)
-            moved = np.abs(shares(x, axis=1) - fractions[active]).sum(axis=1)
-            fractions[active] = shares(x, axis=1)
+            moved = np.abs(normalised(x, axis=1) - fractions[active]).sum(axis=1)
+            fractions[active] = normalised(x, axis=1)
             if not (going := (moved >= _TOLERANCE) | (round_ < 2)).any():
                 break
             if not going.all():

@@ -4,9 +4,10 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.types import Floats
 from backdecon._solvers.batches import map_batches
-from backdecon._solvers.scaling import shares, z_scores
+from backdecon._solvers.scaling import z_scores
 from backdecon._solvers.svr import nu_svr
 
 from .contract import Fit, Method, Problem
@@ -34,7 +35,7 @@ def nusvr(signature: Floats, bulk: Floats) -> SupportVectorFit:
         n = len(samples[batch])
         targets = samples[batch].repeat(len(_NU), axis=0)
         weights = nu_svr(design, targets, np.tile(_NU, n)) * targets.any(axis=1, keepdims=True)
-        fractions = shares(np.maximum(weights, 0), axis=1)
+        fractions = normalised(np.maximum(weights, 0), axis=1)
         rmse = np.sqrt(((fractions @ design.T - targets) ** 2).mean(axis=1))
         rmse[~fractions.any(axis=1)] = np.inf
         best = rmse.reshape(n, -1).argmin(axis=1)

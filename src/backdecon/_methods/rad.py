@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.messages import progress
 from backdecon._core.threads import thread_map
 from backdecon._core.types import Bools, Floats
 from backdecon._solvers.gram import WeightedGram
 from backdecon._solvers.nnls import nnls, simplex_qp
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 from .factorisation import Factors, factorise
@@ -67,7 +67,7 @@ def warm_up(loss: Loss, start: Factors, rough: Loss | None = None) -> Factors:
     for rounds in range(1, MAX_WARM_ROUNDS + 1):
         _multiply(*rough.for_profiles(weights), profiles)
         _multiply(*rough.for_weights(profiles), weights.T)
-        weights = shares(weights)
+        weights = normalised(weights, axis=0)
         if rounds % CHECK_EVERY == 0:
             previous, error = error, measure()
             if previous - error <= TOLERANCE * initial:
@@ -103,7 +103,7 @@ def rad(bulk: Floats, starts: list[Factors], mask: Bools | None = None) -> Facto
 def random_start(bulk: Floats, n_types: int, rng: np.random.Generator) -> Factors:
     """Draw both factors from a half-normal distribution."""
     profiles = np.abs(rng.standard_normal((len(bulk), n_types))) * np.sqrt(bulk.mean() / n_types)
-    return Factors(profiles, shares(np.abs(rng.standard_normal((n_types, bulk.shape[1])))))
+    return Factors(profiles, normalised(np.abs(rng.standard_normal((n_types, bulk.shape[1]))), axis=0))
 
 
 def held_out_error(bulk: Floats, n_types: int, held_out: Bools, rng: np.random.Generator) -> float:
@@ -118,7 +118,7 @@ def fit(problem: Problem) -> Fit:
     def solve(bulk: Floats, signature: Floats | None) -> Factors:
         if signature is None:
             return rad(bulk, [random_start(bulk, len(problem.types), problem.rng) for _ in range(N_STARTS)])
-        return rad(bulk, [Factors(signature, shares(nnls(signature.T @ signature, bulk.T @ signature).T))])
+        return rad(bulk, [Factors(signature, normalised(nnls(signature.T @ signature, bulk.T @ signature).T, axis=0))])
 
     return factorise(problem, solve)
 

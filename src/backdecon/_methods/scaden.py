@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from backdecon._core.fractions import normalised
 from backdecon._core.types import MILLION, Floats
 from backdecon._reference.sampling import CellSample
 from backdecon._solvers.batches import map_batches
-from backdecon._solvers.scaling import shares
 
 from .contract import Fit, Method, Problem
 from .scaden_network import ARCHITECTURES, check_device, train
@@ -24,7 +24,7 @@ def simulate(cells: CellSample, n_types: int, rng: np.random.Generator) -> tuple
     """Return mixtures x genes, per million, and mixtures x types. The second half lacks some of the types."""
     n_present = np.where(np.arange(N_MIXTURES) < N_MIXTURES // 2, n_types, rng.integers(1, n_types, N_MIXTURES))
     present = rng.permuted(np.arange(n_types)[:, None] < n_present, axis=0)
-    drawn = (CELLS_PER_MIXTURE * shares(rng.random(present.shape) * present)).astype(int)
+    drawn = (CELLS_PER_MIXTURE * normalised(rng.random(present.shape) * present, axis=0)).astype(int)
 
     types, mixtures = np.divmod(np.repeat(np.arange(drawn.size), drawn.ravel()), N_MIXTURES)
     n_cells = np.bincount(cells.type, minlength=n_types)
@@ -33,7 +33,7 @@ def simulate(cells: CellSample, n_types: int, rng: np.random.Generator) -> tuple
     # Every cell of a mixture gives the same amount of RNA, so the labels are fractions of RNA.
     weights = MILLION / cells.totals[rows] / drawn.sum(axis=0)[mixtures]
     membership = csr_array((weights, (mixtures, rows)), shape=(N_MIXTURES, len(cells.type)))
-    return (membership @ cells.counts).toarray(), shares(drawn).T
+    return (membership @ cells.counts).toarray(), normalised(drawn, axis=0).T
 
 
 def transform(samples: Floats) -> Floats:

@@ -21,8 +21,8 @@ def merge_types(reference: Reference, coarse: Labels) -> Reference:
     if np.array_equal(coarse.codes, np.arange(len(reference.types))) and coarse.names == reference.types:
         return reference
     membership = (coarse.codes[:, None] == np.arange(len(coarse.names))).astype(float)
-    by_cells = normalised(membership.T * np.maximum(reference.n_cells, 1)).T
-    by_counts = normalised(membership.T * reference.totals).T
+    by_cells = normalised(membership * np.maximum(reference.n_cells, 1)[:, None], axis=0)
+    by_counts = normalised(membership * reference.totals[:, None], axis=0)
     n_cells, mean = (reference.n_cells @ membership).astype(int), reference.mean @ by_cells
     squares = reference.variance * np.maximum(reference.n_cells - 1, 0) + reference.mean**2 * reference.n_cells
     donors, states = reference.donors, reference.states

@@ -9,6 +9,7 @@ import pandas as pd
 
 from backdecon._core.messages import listed
 from backdecon._core.types import MILLION, Floats, Ints
+from backdecon._tables.checks import MAX_TYPES
 from backdecon._tables.labels import as_text
 
 Kind = Literal["cells", "samples", "signature", "pool"]
@@ -149,6 +150,15 @@ class Reference:
         source["signature"] = "a signature"
         sizes = "without cell sizes" if self.cell_size is None else f"with cell sizes from {self.size_source}"
         return f"{len(self.types)} types and {len(self.genes):,} genes, from {source[self.kind]}, {sizes}"
+
+
+def check_n_types(types: list[str], holder: str) -> None:
+    """Refuse too few types, or too many."""
+    if not 2 <= len(types) <= MAX_TYPES:
+        raise ValueError(
+            f"{holder} has {len(types):,} cell type(s): {listed(types)}. "
+            f"Deconvolution needs from 2 to {MAX_TYPES}; name a column of clusters or annotations."
+        )
 
 
 def checked_sizes(cell_size: Mapping[Any, float], types: list[str]) -> Floats:

@@ -13,9 +13,3 @@ def z_scores(columns: Floats) -> Floats:
     spread = np.sqrt(np.einsum("ij,ij->j", centred, centred) / max(len(columns) - 1, 1))
     centred *= 1 / np.where(spread > 0, spread, 1)
     return centred
-
-
-def shares(values: Floats, axis: int = 0) -> Floats:
-    """Divide by the sums along an axis. Zeros stay zeros."""
-    totals = values.sum(axis=axis, keepdims=True)
-    return values / np.where(totals != 0, totals, 1)

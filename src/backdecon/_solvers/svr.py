@@ -10,13 +10,13 @@ the constraints above, then their multipliers. For ν < 1, ε ≥ 0 holds at the
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.kernels import kernel
 from backdecon._core.messages import warn
 from backdecon._core.types import Floats
 
 from .gram import WeightedGram
 from .least_squares import least_squares
-from .scaling import shares
 
 _MAX_STEPS = 300
 _TOLERANCE = 1e-9  # mean product of a slack and its multiplier, for standardised data
@@ -61,7 +61,7 @@ def _start(design: Floats, targets: Floats) -> tuple[Floats, Floats]:
     residuals = targets - coefficients @ design.T
     excess = np.abs(residuals) + 2 * np.abs(residuals).mean(axis=1, keepdims=True) + 1e-3
     slack = np.stack([excess - residuals, excess + residuals, excess], axis=1)
-    return coefficients, np.concatenate([slack, shares(1 / slack, axis=1)], axis=1)
+    return coefficients, np.concatenate([slack, normalised(1 / slack, axis=1)], axis=1)
 
 
 def _mean_product(point: Floats) -> Floats:

@@ -14,9 +14,9 @@ from backdecon._files.genes import GeneTable, read_gene_table
 from backdecon._files.layouts import has_genes_in_columns
 from backdecon._genes.matching import SETTINGS, checked_match, is_transposed, report
 from backdecon._genes.pairing import best_pairing
+from backdecon._matrix.bulk import Logarithm
 from backdecon._matrix.features import are_genes
 from backdecon._matrix.lazy import load_annotations
-from backdecon._matrix.logarithm import Logarithm
 from backdecon._store.shared_columns import keep_writable
 from backdecon._tables.labels import as_text
 

@@ -11,6 +11,7 @@ from anndata import AnnData
 from mudata import MuData
 
 from backdecon._core.docs import documented
+from backdecon._core.fractions import normalised
 from backdecon._core.messages import listed, logger, warn
 from backdecon._core.types import MILLION, Floats
 from backdecon._files.genes import read_gene_table
@@ -72,8 +73,8 @@ def tpm(
         )
     if counts.depth is None:
         warn("The bulk does not look like raw counts. If it is TPM or FPKM, lengths have now been divided out twice.")
-    rates = dense(counts.values) / np.where(is_known, length, 1)
-    rates *= MILLION / np.where(counts.totals > 0, rates.sum(axis=1), 1)[:, None]
+    rates = normalised(dense(counts.values) / np.where(is_known, length, 1))
+    rates *= MILLION
     write("_tpm", bulk, {"layers/tpm": rates})
     logger.info("Added bulk.layers[tpm]")
 

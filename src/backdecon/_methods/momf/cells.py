@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.sparse import csr_array
 
+from backdecon._core.fractions import normalised
 from backdecon._core.kernels import kernel
 from backdecon._core.types import Floats, Ints
 from backdecon._solvers.layout import aligned_zeros
-from backdecon._solvers.scaling import shares
 
 ROUNDS = 14
 TYPES_PER_CELL = 12
@@ -23,7 +23,7 @@ class Projection:
     def __init__(self, profiles: Floats, rounds: int = ROUNDS) -> None:
         n_genes, self._n_types = profiles.shape
         self._profiles = aligned_zeros((n_genes, self._n_types + -self._n_types % 16), np.float32)
-        self._profiles[:, : self._n_types] = shares(profiles)
+        self._profiles[:, : self._n_types] = normalised(profiles, axis=0)
         self._even, self._rounds = self._profiles.sum(axis=1) / self._n_types + _FLOOR, rounds
 
     def __call__(self, counts: csr_array) -> Floats:
@@ -32,7 +32,7 @@ class Projection:
         genes, starts = counts.indices.astype(np.int32, copy=False).view(np.uint32), counts.indptr.astype(np.int64)
         values = counts.data.astype(np.float32, copy=False)
         _fit_cells(values, genes, starts, self._profiles, self._even, self._rounds, loadings)
-        return shares(loadings, axis=1)
+        return normalised(loadings, axis=1)
 
 
 @_loop

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backdecon._core.fractions import normalised
 from backdecon._core.messages import progress, warn
 from backdecon._core.types import MILLION, Floats
 from backdecon._matrix.bulk import Matrix
-from backdecon._solvers.scaling import shares
 
 from .bulk import BulkModel
 from .prior import Prior
@@ -50,7 +50,7 @@ def solve_em(bulk: Matrix, prior: Prior, max_rounds: int) -> Solution:
         return State(profiles, fractions, log_likelihood + prior.log_density(profiles), prior.mode(expected, exposure))
 
     state = evaluate(prior.panel, fractions)
-    objective, recent = [state.objective], [shares(fractions)]
+    objective, recent = [state.objective], [normalised(fractions, axis=0)]
     previous, streak = state.proposal, 0
     # Most fits end long before the limit, so the bar counts rounds and promises no end.
     for _ in progress(iter(range(max_rounds)), "MOMF"):
@@ -67,7 +67,7 @@ def solve_em(bulk: Matrix, prior: Prior, max_rounds: int) -> Solution:
             break
         state = trial
         objective.append(state.objective)
-        recent = [*recent[-WINDOW:], shares(state.fractions)]
+        recent = [*recent[-WINDOW:], normalised(state.fractions, axis=0)]
         if len(recent) > WINDOW and np.ptp(recent, axis=0).max() < TOLERANCE:
             break
     else:
