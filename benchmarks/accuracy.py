@@ -72,7 +72,7 @@ def prepared() -> list[Case]:
 
 def real() -> pd.DataFrame:
     """Score the real bulks beside the other programs."""
-    rows = {(case.name, "robust"): case.measured.accuracy(case.run()) for case in cases()}
+    rows = {(case.name, "robust"): case.run() for case in cases()}
     scores = pd.concat([pd.DataFrame(rows).T, pd.read_csv(data_path("peers.csv"), index_col=["case", "method"])])
     table = scores.unstack().loc[[name for name, _ in rows]]
     with_cells = table[table["rmse", "Rectangle"].notna()].mean().to_frame("cases with cells").T
@@ -86,7 +86,7 @@ def settings() -> pd.DataFrame:
         with ExitStack() as stack:
             for (module, name), values in SETTINGS.items():
                 stack.enter_context(mock.patch.object(module, name, values[rng.integers(len(values))]))
-            runs.append(pd.DataFrame({case.name: case.measured.accuracy(case.run()) for case in ready}).T)
+            runs.append(pd.DataFrame({case.name: case.run() for case in ready}).T)
     study, chosen = pd.read_csv(data_path("cases.csv"), index_col="case")["bulk"], []
     for held_out in study.unique():
         errors = [by_group(run[study != held_out]).loc["overall", "rmse"] for run in runs]
@@ -101,7 +101,7 @@ def retina() -> pd.Series:
     """Score a bare signature against the composition of matched nuclei."""
     mdata = MuData({"bulk": read("retina_guo", "bulk")}, axis=1)
     bd.tl.deconvolve(mdata, signature=pd.read_csv(data_path("retina_guo/signature.csv"), index_col=0))
-    return Measured.read("retina_guo/truth.csv", None).accuracy(bd.get.proportions(mdata))
+    return Measured.read("retina_guo/truth.csv", None).accuracy(mdata)
 
 
 def fractions(cells: ad.AnnData, bulk: ad.AnnData, groupby: str = "cell_type", **options: Any) -> pd.DataFrame:
@@ -189,8 +189,10 @@ def intervals() -> pd.DataFrame:
     """Count the measured fractions that lie within the 90% intervals, which are scaled as the estimate is."""
     rows = {}
     for case in cases():
-        estimate = case.run()
-        sums, truth = case.measured.type_map.filter(estimate.columns), case.measured.beside(estimate)[1]
+        case.run()
+        estimate, (truth, sums) = bd.get.proportions(case.mdata), case.measured
+        sums = sums[sums.isin(truth.columns)].filter(estimate.columns)
+        truth = truth[sums.unique()].div(truth[sums.unique()].sum(axis=1), axis=0)
         total = estimate[sums.index].sum(axis=1)
         lower, upper = (
             bd.get.proportions(case.mdata, bound=bound, type_map=sums).div(total, axis=0).reindex_like(truth)
@@ -205,15 +207,13 @@ def calibration() -> pd.DataFrame:
     """Calibrate on 20 random triples of blood samples, and give the RMSE of the other samples."""
     rng, rows = np.random.default_rng(0), {}
     for case in cases("blood"):
-        before, (truth, type_map), errors = case.run(), case.measured, []
+        case.run()
+        (truth, type_map), errors = case.measured, []
         for _ in range(20):
             measured = truth.sample(3, random_state=rng)
-            bd.tl.calibrate(case.mdata, "robust", measured=measured[type_map.unique()], type_map=type_map.to_dict())
-            others, after = (
-                Measured(truth.drop(measured.index), type_map),
-                bd.get.proportions(case.mdata, "robust_calibrated"),
-            )
-            errors.append([others.accuracy(result)["rmse"] for result in (before, after)])
+            bd.tl.calibrate(case.mdata, "robust", measured=measured, type_map=type_map)
+            others = Measured(truth.drop(measured.index), type_map)
+            errors.append([others.accuracy(case.mdata, key)["rmse"] for key in ("robust", "robust_calibrated")])
         rows[case.name] = pd.Series(np.mean(errors, axis=0), ["before", "after"])
     return with_mean(rows)
 

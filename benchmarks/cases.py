@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import anndata as ad
-import numpy as np
 import pandas as pd
 from mudata import MuData
 from sections import data_path
@@ -28,16 +27,15 @@ class Measured(NamedTuple):
         table = table[table.columns.intersection(names).difference(["Other", "Other cells", "Unknown"])]
         return cls(table[table.sum(axis=1) > 0], names)
 
-    def accuracy(self, estimate: pd.DataFrame) -> pd.Series:
-        """Return the RMSE, and the mean correlation within the types."""
-        rmse = np.sqrt((np.subtract(*self.beside(estimate)) ** 2).mean(axis=None))
-        return pd.Series({"rmse": rmse, "r": self.correlations(estimate).mean()})
+    def accuracy(self, mdata: MuData, key: str = "robust") -> pd.Series:
+        """Return a result's RMSE, and its mean correlation within the types."""
+        return bd.tl.evaluate(mdata, self.truth, results=key, type_map=self.type_map).loc[key, ["rmse", "r"]]
 
     def scores(self, mdata: MuData) -> pd.DataFrame:
         """Add each model's real error to the scores of a cross-validation, and drop the baselines."""
         scores = bd.get.scores(mdata).query("method != 'baseline'").set_index("model")
-        real = [self.accuracy(bd.get.proportions(mdata, model=model)) for model in scores.index]
-        return scores.join(pd.DataFrame(real, scores.index))
+        results = {model: bd.get.proportions(mdata, model=model) for model in scores.index}
+        return scores.join(bd.tl.evaluate(mdata, self.truth, results=results, type_map=self.type_map))
 
 
 class Case(NamedTuple):
@@ -49,10 +47,10 @@ class Case(NamedTuple):
     arguments: dict[str, Any]
     measured: Measured
 
-    def run(self) -> pd.DataFrame:
-        """Return the default method's fractions."""
+    def run(self) -> pd.Series:
+        """Deconvolve by the default method, and return its accuracy."""
         bd.tl.deconvolve(self.mdata, **self.arguments)
-        return bd.get.proportions(self.mdata)
+        return self.measured.accuracy(self.mdata)
 
 
 def cases(*groups: str, fewest_samples: int = 1) -> Iterator[Case]:
