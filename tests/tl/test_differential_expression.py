@@ -49,10 +49,15 @@ def test_composition_alone_changes_no_gene(options):
     assert calls(differential_expression(cohort((), **options)[0], "x")).empty
 
 
-@pytest.mark.parametrize("options", [{"missing": "T1"}, {"missing": "T1", "unknown": True}, {"malignant": "T0"}])
-def test_a_change_is_found_beside_unknown_cells_and_in_malignant_ones(options):
+@pytest.mark.parametrize("options", [{"missing": "T1"}, {"missing": "T1", "unknown": True}])
+def test_a_change_is_found_beside_unknown_cells(options):
     mdata, truth = cohort(**options)
-    assert_found(differential_expression(mdata, "x"), truth, has_all_types="missing" not in options)
+    assert_found(differential_expression(mdata, "x"), truth, has_all_types=False)
+
+
+def test_a_change_is_found_in_malignant_cells(planted):
+    mdata, truth, _ = planted
+    assert_found(differential_expression(mdata, "x", malignant="T0"), truth)
 
 
 def test_two_types_that_change_together_are_both_named():
@@ -124,6 +129,7 @@ def test_tpm_will_do(planted, mdata):
     assert_found(differential_expression(mdata, "x"), planted[1])
 
 
+@pytest.mark.filterwarnings("ignore:The samples 's3' are left out")
 def test_a_failed_library_is_left_out_of_both_calls(mdata):
     mdata["bulk"].X[3] = np.random.default_rng(0).poisson(mdata["bulk"].X[3] / 2000)
     with pytest.warns(UserWarning, match="left out"):
