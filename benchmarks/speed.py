@@ -201,7 +201,7 @@ def trust() -> pd.Series:
         with cProfile.Profile(time.process_time) as profile:
             compare(mdata)
         spent = {function: stats[3] for (*_, function), stats in pstats.Stats(profile).stats.items()}
-        shares[name] = (spent["rank"] + spent["_temperature"]) / spent["backward"]
+        shares[name] = (spent["rank"] + spent["fit_temperature"]) / spent["backward"]
     return pd.Series(shares)
 
 

@@ -11,49 +11,52 @@ from backdecon._solvers.least_squares import DEPENDENT
 
 from .contract import Fit, Method, Problem
 
+_DROPPED = -1.0
+
 
 def lsfit(signature: Floats, bulk: Floats) -> Floats:
     """Return fractions, samples x types. This is not NNLS: an eliminated type never returns."""
-    return normalised(_eliminate(np.hstack([signature.T @ signature, signature.T @ bulk], dtype=float)), axis=1)
+    k = signature.shape[1]
+    # The triangular factor of the normal equations, followed by each sample's right-hand side.
+    factor = np.hstack([signature.T @ signature, signature.T @ bulk], dtype=float)
+    least = DEPENDENT * factor.diagonal()
+    for j in range(k):
+        factor[j, j:] -= factor[:j, j] @ factor[:j, j:]
+        # As in R's regressions, a type that depends on earlier ones gets zero. Its row stays empty.
+        factor[j] *= factor[j, j] ** -0.5 if factor[j, j] > least[j] else 0
+    coefficients = factor[:, k:].T.copy()
+    _eliminate(factor[:, : k + 1].copy(), least, coefficients)
+    return normalised(coefficients, axis=1)
 
 
 @kernel(error_model="numpy")
-def _eliminate(equations: Floats) -> Floats:
-    """Solve normal equations, types x (types + samples). Dropping a type updates their triangular factor."""
-    k = len(equations)
-    least, whole = np.empty(k), equations.copy()
-    for j in range(k):
-        least[j] = DEPENDENT * equations[j, j]
-        # As in R's regressions, a type that depends on earlier ones gets zero. Its row of the factor stays empty.
-        whole[j] *= 1 / np.sqrt(whole[j, j]) if whole[j, j] > least[j] else 0.0
-        for i in range(j + 1, k):
-            for m in range(i, whole.shape[1]):
-                whole[i, m] -= whole[j, i] * whole[j, m]
-
-    coefficients = np.zeros((whole.shape[1] - k, k))
-    for sample, x in enumerate(coefficients):
-        factor, kept = whole[:, : k + 1].copy(), np.ones(k, np.bool_)
+def _eliminate(whole: Floats, least: Floats, solutions: Floats) -> None:
+    """Replace each right-hand side by its coefficients. Dropping a type updates a copy of the factor."""
+    k = len(whole)
+    for sample in range(len(solutions)):
+        x, factor = solutions[sample], whole.copy()
         for j in range(k):
-            factor[j, k] = whole[j, k + sample]
+            factor[j, k] = x[j]
         while True:
+            worst, lowest = -1, 0.0
             for j in range(k - 1, -1, -1):
                 rest = factor[j, k]
                 for m in range(j + 1, k):
                     rest -= factor[j, m] * x[m]
-                x[j] = rest / factor[j, j] if kept[j] and factor[j, j] > 0 else 0.0
-            worst = x.argmin()
-            if not x[worst] < 0:
+                x[j] = rest / factor[j, j] if factor[j, j] > 0 else 0.0
+                if x[j] < lowest:
+                    worst, lowest = j, x[j]
+            if worst < 0:
                 break
-            kept[worst] = False
+            factor[worst, worst] = _DROPPED
             # Givens rotations hand the dropped row over to the later types.
             for j in range(worst + 1, k):
                 length = np.hypot(factor[j, j], factor[worst, j])
-                if kept[j] and length**2 > least[j]:
+                if factor[j, j] != _DROPPED and length * length > least[j]:
                     cos, sin = factor[j, j] / length, factor[worst, j] / length
                     for m in range(j, k + 1):
                         own, dropped = factor[j, m], factor[worst, m]
                         factor[j, m], factor[worst, m] = cos * own + sin * dropped, cos * dropped - sin * own
-    return coefficients
 
 
 def fit(problem: Problem) -> Fit:

@@ -28,63 +28,69 @@ class Projection:
 
     def __call__(self, counts: csr_array) -> Floats:
         """Return cells x types."""
-        loadings = np.zeros((counts.shape[0], self._n_types), np.float32)
         genes, starts = counts.indices.astype(np.int32, copy=False).view(np.uint32), counts.indptr.astype(np.int64)
-        values = counts.data.astype(np.float32, copy=False)
-        _fit_cells(values, genes, starts, self._profiles, self._even, self._rounds, loadings)
+        cells = counts.data.astype(np.float32, copy=False), genes, starts
+        # Each cell is fitted with the types that an even mixture of all types most lacks.
+        slopes = np.zeros((counts.shape[0], self._profiles.shape[1]), np.float32)
+        _add_slopes(cells[0] / self._even.take(genes), genes, starts, self._profiles, slopes)
+        chosen = np.argsort(-slopes[:, : self._n_types], axis=1)[:, :TYPES_PER_CELL].astype(np.uint32)
+        slopes, size = np.take_along_axis(slopes, chosen, axis=1), chosen.shape[1]
+
+        fits = np.zeros((len(chosen), size + -size % 4), np.float32)
+        fits[:, :size] = normalised((slopes / (slopes[:, :1] + _FLOOR)) ** _HEAD_START + 0.01, axis=1)
+        fits *= counts.sum(axis=1).reshape(-1, 1)
+        gathered = np.zeros((fits.shape[1], 16 * (np.diff(starts).max(initial=0) // 16 + 1 | 1)), np.float32)
+        _fit_cells(*cells, self._profiles, chosen, self._rounds, gathered, fits)
+        loadings = np.zeros((len(chosen), self._n_types), np.float32)
+        np.put_along_axis(loadings, chosen, fits[:, :size], axis=1)
         return normalised(loadings, axis=1)
 
 
 @_loop
+def _add_slopes(ratios: Floats, genes: Ints, starts: Ints, profiles: Floats, slopes: Floats) -> None:
+    """Multiply a sparse matrix by the profiles, four values at a time."""
+    for cell in range(len(slopes)):
+        total, last = slopes[cell], starts[cell + 1]
+        for i in range(starts[cell], last - 3, 4):
+            a, b, c, d = genes[i], genes[i + 1], genes[i + 2], genes[i + 3]
+            u, v, w, x = ratios[i], ratios[i + 1], ratios[i + 2], ratios[i + 3]
+            for k in range(len(total)):
+                total[k] += u * profiles[a, k] + v * profiles[b, k] + w * profiles[c, k] + x * profiles[d, k]
+        for i in range(last - (last - starts[cell]) % 4, last):
+            for k in range(len(total)):
+                total[k] += ratios[i] * profiles[genes[i], k]
+
+
+@_loop
 def _fit_cells(
-    counts: Floats, genes: Ints, starts: Ints, profiles: Floats, even: Floats, rounds: int, out: Floats
+    counts: Floats,
+    genes: Ints,
+    starts: Ints,
+    profiles: Floats,
+    chosen: Ints,
+    rounds: int,
+    gathered: Floats,
+    fits: Floats,
 ) -> None:
-    """Fit each cell with the types that an even mixture of all types most lacks."""
-    size = min(out.shape[1], TYPES_PER_CELL)
-    longest = np.diff(starts).max() if len(out) else 0
-    # A cell's genes are gathered side by side, so that the loops over them become vector instructions.
-    gathered = np.zeros((size + -size % 4, 16 * (longest // 16 + 1 | 1)), np.float32)
-    pull, ratio = np.empty(profiles.shape[1], np.float32), np.empty(longest, np.float32)
-    for cell in range(len(out)):
+    """Improve each cell's fit. Its genes are gathered side by side, so that loops over them use vector instructions."""
+    for cell in range(len(fits)):
         count, gene = counts[starts[cell] : starts[cell + 1]], genes[starts[cell] : starts[cell + 1]]
-        for i in range(len(gene)):
-            ratio[i] = count[i] / even[gene[i]]
-        _sum_rows(profiles, gene, ratio, pull)
-        chosen = np.argsort(-pull[: out.shape[1]])[:size].astype(np.uint32)
         for first in range(0, len(gene), 64):
             some = gene[first : first + 64]
-            for j, k in enumerate(chosen):
-                row = gathered[j, first:]
+            for j in range(chosen.shape[1]):
+                row, k = gathered[j, first:], chosen[cell, j]
                 for i in range(len(some)):
                     row[i] = profiles[some[i], k]
-        loading = np.zeros(len(gathered), np.float32)
-        for j, k in enumerate(chosen):
-            loading[j] = (pull[k] / (pull[chosen[0]] + _FLOOR)) ** _HEAD_START + 0.01
-        loading *= count.sum() / loading.sum()
-        _climb(count, gathered, loading, rounds, ratio[: len(gene)])
-        for j, k in enumerate(chosen):
-            out[cell, k] = loading[j]
+        _climb(count, gathered, fits[cell], rounds)
 
 
 @_loop
-def _sum_rows(matrix: Floats, rows: Ints, weights: Floats, total: Floats) -> None:
-    total[:] = 0
-    for i in range(0, len(rows) - 3, 4):
-        a, b, c, d = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
-        u, v, w, x = weights[i], weights[i + 1], weights[i + 2], weights[i + 3]
-        for k in range(len(total)):
-            total[k] += u * matrix[a, k] + v * matrix[b, k] + w * matrix[c, k] + x * matrix[d, k]
-    for i in range(len(rows) - len(rows) % 4, len(rows)):
-        for k in range(len(total)):
-            total[k] += weights[i] * matrix[rows[i], k]
-
-
-@_loop
-def _climb(count: Floats, profiles: Floats, loading: Floats, rounds: int, ratio: Floats) -> None:
+def _climb(count: Floats, profiles: Floats, loading: Floats, rounds: int) -> None:
     """Take EM steps with Nesterov's momentum, four types at a time."""
-    point, gain = loading.copy(), np.empty(len(profiles), np.float32)
+    point, gain, ratio = loading.copy(), loading.copy(), count.copy()
     for step in range(rounds):
-        ratio[:] = _FLOOR
+        for i in range(len(count)):
+            ratio[i] = _FLOOR
         for k in range(0, len(profiles), 4):
             a, b, c, d = point[k], point[k + 1], point[k + 2], point[k + 3]
             for i in range(len(count)):
