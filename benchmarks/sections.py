@@ -44,7 +44,7 @@ def main(description: str | None, sections: list[Callable[[], object]]) -> None:
     by_name = {section.__name__: section for section in sections}
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("sections", nargs="*", help=", ".join(by_name))
-    logging.getLogger("backdecon").setLevel(logging.WARNING)
+    logging.getLogger("backdecon").setLevel(logging.ERROR)
     warnings.simplefilter("ignore")
     for name in parser.parse_args().sections or by_name:
         result = by_name[name]()
