@@ -125,3 +125,12 @@ def test_thousands_are_read_where_the_column_shows_its_marks(joined, days):
 
 def test_a_no_break_space_makes_no_new_group(joined):
     assert list(joined(SHEET.assign(arm=["high dose", "high\xa0dose"] * 2))["arm"]) == ["high dose"] * 4
+
+
+def test_numbered_samples_are_not_joined_by_a_column_that_fits_by_chance(tmp_path):
+    (tmp_path / "counts.csv").write_text("gene,1,2,3\nCD3E,5,6,7\nLYZ,80,90,10\n")
+    sheet = pd.DataFrame({"sample": ["S1", "S2", "S3"], "grade": [3, 1, 2]})
+    with pytest.raises(ValueError, match="'grade', which may be chance"):
+        bd.io.read_bulk(tmp_path / "counts.csv", metadata=sheet)
+    bulk = bd.io.read_bulk(tmp_path / "counts.csv", metadata=sheet.rename(columns={"grade": "lab_id"}))
+    assert list(bulk.obs["sample"]) == ["S2", "S3", "S1"]

@@ -125,3 +125,8 @@ def test_a_frame_of_known_genes_is_turned_also_without_cells():
     frame = pd.DataFrame({"a": [1, 5, 30], "b": [4, 2, 70]}, ["CD3E", "LYZ", "ACTB"])
     for given in (frame, frame.T):
         assert list(bd.pp.combine(None, given)["bulk"].obs_names) == ["a", "b"]
+
+
+def test_a_sorted_frame_keeps_the_names_in_its_column_of_samples(cells, bulk):
+    frame = bulk.to_df().reset_index(names="sample")[::-1]
+    assert list(bd.pp.combine(cells, frame)["bulk"].obs_names) == list(bulk.obs_names[::-1])

@@ -186,3 +186,11 @@ def test_markers_that_were_selected_for_other_labels_do_not_stick(cells, bulk):
     bd.pp.marker_genes(bd.pp.combine(cells, bulk), "halves", max_genes=10)
     from_saved = fractions(bd.pp.reference(cells, "cell_type"), bulk, method="lsfit")
     pd.testing.assert_frame_equal(from_saved, fractions(cells, bulk, "cell_type", method="lsfit"))
+
+
+def test_a_logged_signature_is_refused_and_a_small_linear_one_is_not():
+    example = bd.datasets.pbmc_mixtures()
+    signature, bulk = bd.pp.reference(example["sc"], "cell_type").to_df().T, example["bulk"][::20]
+    fractions(bd.pp.reference(signature * (20 / signature.max(axis=None))), bulk, method="lsfit")
+    with pytest.raises(ValueError, match="signature looks logged"):
+        fractions(bd.pp.reference(np.log2(signature + 1)), bulk, method="lsfit")

@@ -8,7 +8,7 @@ from backdecon._core.messages import listed, logger
 from backdecon._tables.labels import as_text
 
 from .columns import keep_samples
-from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, describing_genes, role
+from .layouts import ANNOTATION_COLUMNS, GENE_COLUMNS, SAMPLE_COLUMN, describing_genes, is_a, role
 from .long import widened
 from .sheets import typed
 from .table import Table
@@ -59,7 +59,9 @@ def _split(frame: pd.DataFrame, *, genes_in_rows: bool) -> tuple[pd.DataFrame, p
         columns={name: kind for name, kind in zip(frame.columns, kinds, strict=True) if kind in {"symbol", "length"}}
     )
     names = frame.index
-    if names.equals(pd.RangeIndex(len(frame))) and is_label[:1].any():
+    # Sorting or filtering a frame leaves its row numbers out of order, while a gene's number may be its id.
+    is_numbered = names.equals(pd.RangeIndex(len(frame)))
+    if is_label[:1].any() and (is_numbered or (names.dtype.kind == "i" and is_a(str(frame.columns[0]), SAMPLE_COLUMN))):
         names, labels = pd.Index(labels.iloc[:, 0]), labels.iloc[:, 1:]
     labels = typed(labels).set_axis(names.astype(object).map(as_text))
     return labels, frame.loc[:, ~is_label] if is_label.any() else frame

@@ -10,8 +10,10 @@ import pandas as pd
 
 from backdecon._core.messages import listed, logger, warn
 
-from .layouts import FILE_ENDING, LABEL_GAPS, SAMPLE_COLUMN, is_a
+from .layouts import DONOR_COLUMN, FILE_ENDING, LABEL_GAPS, SAMPLE_COLUMN, is_a
 from .sheets import spelled, typed
+
+_NUMBERING = rf"{SAMPLE_COLUMN}|{DONOR_COLUMN}|(\w+_)?(\w*id|name|no|nr|number|code|barcode)"
 
 
 class _Join(NamedTuple):
@@ -58,6 +60,13 @@ def join(obs: pd.DataFrame, sheets: list[pd.DataFrame]) -> pd.DataFrame:
     sheet, key, rows, is_partial = joins[0]
     if key in obs.index and not rows[obs.index.get_loc(key)]:
         raise ValueError(f"The metadata begins with the sample {key!r}. Add a first line that names its columns.")
+    # Any column of small numbers, such as an order or a score, can fit samples that are only numbered.
+    own = [name for name in sheet if is_a(str(name), SAMPLE_COLUMN)]
+    if own and obs.index.str.isdigit().all() and not is_a(key, _NUMBERING):
+        raise ValueError(
+            f"The samples {listed(obs.index)} fit the metadata's column {key!r}, which may be chance, and not "
+            f"{own[0]!r} ({listed(sheet[own[0]])}). Put the samples' names in {own[0]!r}."
+        )
     if rivals := [other.key for other in joins if other.sheet is not sheet or other.rows != rows]:
         raise ValueError(
             f"The metadata columns {key!r} and {rivals[0]!r} both hold the samples' names, and disagree. "
@@ -66,8 +75,7 @@ def join(obs: pd.DataFrame, sheets: list[pd.DataFrame]) -> pd.DataFrame:
     owners, taken = np.repeat(range(len(obs)), list(map(len, rows))), np.concatenate(rows).astype(int)
     names = spelled(sheet[key])
     unused = names[~np.isin(np.arange(len(names)), taken)].unique()
-    if is_partial:
-        logger.info(f"The metadata was joined by {key!r}, as in {names.iloc[taken[0]]!r} for {obs.index[owners[0]]!r}.")
+    logger.info(f"The metadata was joined by {key!r}, as in {names.iloc[taken[0]]!r} for {obs.index[owners[0]]!r}.")
     if lacking := [name for name, found in zip(obs.index, rows, strict=True) if not found]:
         warn(
             f"The metadata lacks {len(lacking):,} of {len(obs):,} samples, whose values are left missing: "

@@ -11,7 +11,7 @@ from mudata import MuData
 
 from backdecon._core.types import Bools, Floats, Ints, Labels
 from backdecon._genes.matching import GeneMatch, match_genes
-from backdecon._matrix.bulk import Bulk, Unit, read_bulk_units
+from backdecon._matrix.bulk import Bulk, Unit, check_linear, read_bulk_units
 from backdecon._matrix.cells import Cells
 from backdecon._matrix.storage import find_cells, warn_of_cut_genes
 from backdecon._matrix.view import BulkView
@@ -94,6 +94,8 @@ class Inputs:
         """Describe the types on the shared genes at these positions, by default all. Cells are summed to do so."""
         if isinstance(self.source, AnnData):
             reference = _read_saved(self.source, groupby, donor_key, state_key, self.match)
+            if reference.kind == "signature":
+                check_linear(reference.mean, self.units["tpm"])
             reference = reference if genes is None else reference.select(genes)
             return self.in_bulk_units(reference) if reference.kind == "signature" else reference
         types, donors, states = read_cell_labels(self.single_cells, groupby, donor_key, state_key)

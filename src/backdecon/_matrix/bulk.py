@@ -169,6 +169,17 @@ def read_bulk_units(adata: AnnData, layer: str | None, columns: Ints) -> dict[Un
     }
 
 
+def check_linear(signature: Floats, bulk: Bulk) -> None:
+    """Refuse a signature on the shared genes that is small and flat, as logarithms are, where its mixtures are not."""
+    largest, levels = signature.max(), bulk.mean_per_million
+    is_flat = 3 < largest < MAX_LOG_PEAK * signature.mean() and _may_be_logged(signature.T)
+    if is_flat and levels.max() * signature.mean() > 5 * levels.mean() * largest:
+        raise ValueError(
+            f"The signature looks logged (values up to {largest:.3g}), and mixing is linear. Undo the logarithm, as "
+            "with `2**signature - 1`. If it is linear after all, multiply it by 100, which changes no result."
+        )
+
+
 def _read(adata: AnnData, layer: str | None, columns: Ints) -> Bulk:
     layers = [name for name in adata.layers if name is not None]
     if layer is not None and layer not in layers:

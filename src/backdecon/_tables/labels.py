@@ -1,6 +1,6 @@
 """Columns of ``.obs`` as integer codes and text names."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -28,7 +28,7 @@ MISSING = frozenset(
 
 def read_labels(obs: pd.DataFrame, key: str, *, argument: str, of: str = "cells") -> Labels:
     """Read one column, in the order of its categories, for the argument of that name."""
-    if key not in obs:
+    if not isinstance(key, Hashable) or key not in obs:
         raise KeyError(
             f"{argument}={key!r} is not a column of the `.obs` of the {of}. It has {listed(obs.columns, 15)}."
         )

@@ -61,7 +61,7 @@ def pseudobulk(
     n_cells
         Cells per sample, drawn with replacement.
     layer
-        Where the counts are. By default ``layers["counts"]`` if it exists, else ``.X``.
+        Where the counts are. By default they are looked for in ``.X``, the layers and ``.raw``.
     %(rng)s
 
     Returns

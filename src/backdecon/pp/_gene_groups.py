@@ -13,6 +13,7 @@ from backdecon._core.messages import listed, logger
 from backdecon._core.types import Floats, Seed
 from backdecon._inputs.gene_groups import COLUMN, Markers, check_storable, given_groups, groups_of_names, store_groups
 from backdecon._inputs.inputs import read_inputs
+from backdecon._store.shared_columns import keep_writable
 from backdecon._tables.subtypes import SubtypeKey
 
 
@@ -142,6 +143,7 @@ def filter_cells(
     cells = mdata.mod[sc_mod][kept]
     filtered = MuData({**mdata.mod, sc_mod: cells.to_memory() if cells.isbacked else cells.copy()}, axis=1)
     filtered.uns = dict(mdata.uns)
+    keep_writable(filtered)
     return filtered
 
 
