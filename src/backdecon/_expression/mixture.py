@@ -200,9 +200,11 @@ def _level_prior(tissue: Tissue, usual: Floats) -> tuple[Floats, Floats]:
     takers = np.append(tissue.is_malignant, not tissue.is_malignant.any())
     excess = np.maximum(np.exp(seen) - _PLATFORM_EXCESS * predicted, 0)
     level = np.log(np.exp(prior) + takers * excess[:, None] / usual[takers].sum())
+    # Less is left to the platform in tumours, or a cancer's own genes would go to the healthy cells that it came from.
+    platform = PLATFORM_SD * (0.7 if tissue.is_malignant.any() else 1)
     for _ in range(5):
         shares, mixed = (values[..., 0] for values in shares_of_gene(level, usual[None]))
-        gain = variance * shares / (PLATFORM_SD**2 + (variance * shares**2).sum(axis=1, keepdims=True))
+        gain = variance * shares / (platform**2 + (variance * shares**2).sum(axis=1, keepdims=True))
         level = prior + gain * (seen - mixed + (shares * (level - prior)).sum(axis=1))[:, None]
     return level, variance * (1 - is_foreign * gain * shares)
 
