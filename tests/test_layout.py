@@ -16,7 +16,7 @@ SOURCE = Path(bd.__file__).parent
 PUBLIC = {"io", "pp", "tl", "pl", "get", "datasets"}
 LAYERS = [
     "_core", "_solvers", "_matrix", "_tables", "_genes", "_files", "_store", "_reference", "_inputs", "_methods",
-    "_validation", "_backward", "_outcomes", "_expression", "_report",
+    "_validation", "_backward", "_results", "_outcomes", "_expression", "_report",
 ]  # fmt: skip
 """From the bottom up. Each folder uses only those before it."""
 ARRAY_CODE = [

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from backdecon._core.messages import listed, logger
-from backdecon._core.types import Bools, Ints, Labels
+from backdecon._core.types import Bools, Ints, Labels, as_list
 from backdecon._inputs.inputs import Inputs
 from backdecon._tables.subtypes import SubtypeKey, link, mapped, read_subtypes
 
@@ -59,9 +59,7 @@ def read_link(inputs: Inputs, subtype_key: SubtypeKey, subtype_map: SubtypeMap) 
     if isinstance(subtype_map, str):
         if subtype_map != "search" or subtype_key is None:
             raise ValueError(f"`subtype_map` must be a dict, or 'search' with a `subtype_key`; found {subtype_map!r}.")
-        return SubtypeLink(
-            cells, samples, sides=_sides(inputs, [subtype_key] if isinstance(subtype_key, str) else [*subtype_key])
-        )
+        return SubtypeLink(cells, samples, sides=_sides(inputs, as_list(subtype_key)))
     cells, merged = mapped(cells, samples, subtype_map)
     kept, codes = np.unique(np.where(merged.codes < 0, -1, samples.codes), return_inverse=True)
     own_samples = Labels(codes - int(kept[0] < 0), [samples.names[code] for code in kept if code >= 0])

@@ -1,4 +1,4 @@
-"""Store a comparison in ``mdata.uns`` as long, flat tables, and read it back."""
+"""A comparison as the long, flat tables that ``mdata.uns`` holds, and back."""
 
 from collections.abc import Mapping, Sequence
 from hashlib import blake2b
@@ -6,54 +6,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from mudata import MuData
 
-from backdecon._core.messages import listed
 from backdecon._core.types import BASELINE, Labels
 from backdecon._store.migrations import upgraded_record
-from backdecon._store.slots import FORMAT_VERSION, checked_version, ledger
-from backdecon._validation.ranking import is_cross_validation
+from backdecon._store.slots import FORMAT_VERSION
 
 from .comparison import Candidate, Comparison, ExpressionModel, Ranking, Split
 
 TEXT_SCORES = ["model", "method", "hypothesis", "table"]
-
-
-def comparison_keys(mdata: MuData) -> list[str]:
-    """Return the keys of the stored comparisons, the latest last."""
-    records = ledger(mdata).get("records", {})
-    return sorted((key for key in records if key in mdata.uns and key[0] != "_"), key=lambda key: records[key]["run"])
-
-
-def ranking_key(mdata: MuData, key: str | None) -> str:
-    """Check the key of a comparison. Without one, return that of the latest, which need not be the latest result."""
-    keys = comparison_keys(mdata)
-    if not keys:
-        raise KeyError("No comparison is stored. Run `bd.tl.cross_validate` or `bd.tl.backward` first.")
-    if key is not None and key not in keys:
-        raise KeyError(f"No comparison is stored under {key!r}. The keys are {listed(keys, 20)}.")
-    return keys[-1] if key is None else key
-
-
-def comparison_key(mdata: MuData, key: str | None) -> str:
-    """Check the key of a comparison that has models of the cells. Without one, return that of the latest."""
-    keys = [own for own in comparison_keys(mdata) if not is_cross_validation(mdata.uns[own])]
-    key = ranking_key(mdata, keys[-1] if key is None and keys else key)
-    if key not in keys:
-        raise KeyError(
-            f"{key!r} is a cross-validation, which has no models of the cells. Run `bd.tl.backward` for this."
-        )
-    return key
-
-
-def find_comparison(mdata: MuData, key: str | None, *, either: bool = False) -> Mapping[str, Any]:
-    """Return a comparison as it is stored; without a key, the latest. With `either` it may be a cross-validation."""
-    return checked_version(mdata.uns[(ranking_key if either else comparison_key)(mdata, key)])
-
-
-def read_comparison(mdata: MuData, key: str | None) -> Comparison:
-    """Return a comparison; without a key, the latest."""
-    return _unpack(find_comparison(mdata, key))
 
 
 def record_of(stored: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -119,7 +79,7 @@ def pack(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _unpack(stored: Mapping[str, Any]) -> Comparison:
+def unpack(stored: Mapping[str, Any]) -> Comparison:
     """Undo `pack`."""
     cells, samples = stored["cells"], stored["samples"]
     markers = pd.Series(stored["markers"]["gene_group"].array, index=_text_index(stored["markers"]["gene"]))

@@ -1,5 +1,6 @@
 """The small types and the unit that every layer shares."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,11 @@ BASELINE = "baseline"
 ENSEMBLE = "ensemble"
 EXTERNAL = "external"
 """The method of a result that was made elsewhere."""
+
+
+def as_list(names: str | Iterable[str] | None) -> list[str]:
+    """Read an argument that takes one name, several or none."""
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
 
 
 class Labels(NamedTuple):

@@ -7,13 +7,10 @@ import numpy as np
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.models import model_fractions, model_reliability
 from backdecon._core.types import Bools
-from backdecon._store.reading import find_result
-from backdecon._store.slots import modality
+from backdecon._results.estimates import Estimate, read_estimate
 from backdecon._tables.labels import TypeMap
-from backdecon._tables.sums import members_of_sums, summed
-from backdecon._validation.reliability import as_table, stored_reliability
+from backdecon._validation.reliability import verdicts_of
 
 from .clinical import complete_rows
 from .fractions import joined_notes
@@ -22,14 +19,13 @@ from .fractions import joined_notes
 class CompleteCases(NamedTuple):
     """The samples that have all the columns of an analysis."""
 
+    estimate: Estimate
+    """Of all samples."""
+    is_complete: Bools
     fractions: pd.DataFrame
     clinical: pd.DataFrame
-    is_complete: Bools
-    """Their places among all samples."""
     source: dict[str, Any]
     """The arguments that read these samples again."""
-    reliability: pd.DataFrame
-    """The verdict on each type. A sum of several has none."""
 
     @property
     def fingerprint(self) -> str:
@@ -42,8 +38,8 @@ class CompleteCases(NamedTuple):
         """Add the dropped samples and the types' reliability to a table, and record what it was computed from."""
         table.insert(list(table).index("note"), "n_dropped", np.count_nonzero(~self.is_complete))
         if "type" in table:
-            verdicts = self.reliability.reindex(table["type"]).set_axis(table.index)
-            reliable = verdicts["reliable"].astype("boolean").where(verdicts["support"].notna())
+            verdicts = self.estimate.reliability.loc[table["type"]].set_axis(table.index)
+            reliable = verdicts_of(verdicts)
             table.insert(list(table).index("note"), "reliable", reliable)
             doubts = ("not reliable: " + verdicts["reason"].astype(str)).mask(reliable.fillna(True), "")
             table["note"] = list(map(joined_notes, table["note"], doubts))
@@ -55,24 +51,13 @@ def read_cases(
     mdata: MuData, columns: Sequence[str], key: str | None, model: str | None, type_map: TypeMap | None, bulk_mod: str
 ) -> CompleteCases:
     """Read a result's fractions and these columns of the bulk's ``.obs``."""
-    bulk = modality(mdata, bulk_mod, "bulk_mod")
+    estimate, obs = read_estimate(mdata, key, model, bulk_mod, type_map), mdata.mod[bulk_mod].obs
+    is_complete = complete_rows(obs, columns, estimate.fractions)
+    type_map = None if type_map is None else dict(type_map.items())
     # The key is settled now, since another result may be the latest by the time of the plot.
-    if model is None:
-        stored = find_result(mdata, key, bulk_mod)
-        key, fractions = stored.key, stored.table()
-        reliability = as_table(stored_reliability(stored), stored.types)
-    else:
-        key, reliability = model_reliability(mdata, key, model)
-        fractions = model_fractions(mdata, key, model, bulk)
-    if type_map is not None:
-        type_map = dict(type_map.items())
-        members = members_of_sums(type_map, list(fractions.columns))
-        fractions, alone = summed(fractions, members), members.idxmax()[members.sum() == 1]
-        reliability = reliability.loc[alone].set_axis(alone.index)
-    is_complete = complete_rows(bulk.obs, columns, fractions)
-    source = {"columns": list(columns), "key": key, "model": model, "type_map": type_map, "bulk_mod": bulk_mod}
-    clinical = bulk.obs.loc[is_complete, list(columns)]
-    return CompleteCases(fractions[is_complete], clinical, is_complete, source, reliability)
+    source = {"columns": list(columns), "key": estimate.key, "model": model, "type_map": type_map, "bulk_mod": bulk_mod}
+    clinical = obs.loc[is_complete, list(columns)]
+    return CompleteCases(estimate, is_complete, estimate.fractions[is_complete], clinical, source)
 
 
 def cases_behind(mdata: MuData, table: pd.DataFrame, analysis: str) -> CompleteCases:

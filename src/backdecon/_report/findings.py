@@ -10,12 +10,16 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get, tl
-from backdecon._backward.storage import comparison_keys
-from backdecon._backward.summary import comparison_sentences
 from backdecon._core.fractions import FRACTION_NAMES
 from backdecon._outcomes.cases import cases_behind
+from backdecon._results.comparisons import (
+    comparison_keys,
+    read_comparison,
+)
+from backdecon._results.summary import comparison_sentences
 from backdecon._store.reading import StoredResult, find_result, result_keys
 from backdecon._tables.labels import read_labels
+from backdecon._validation.reliability import verdicts_of
 
 from .fit import fit_of_samples
 
@@ -69,7 +73,7 @@ class Findings:
     @cached_property
     def unreliable(self) -> list[str]:
         """The types that were judged and found wanting."""
-        return list(self.types.index[self.types["support"].notna() & ~self.types["reliable"]])
+        return list(self.types.index[~verdicts_of(self.types).fillna(True)])
 
     @property
     def known(self) -> pd.DataFrame:
@@ -152,7 +156,7 @@ def _comparison(mdata: MuData, key: str) -> ComparisonScores | None:
         return None
     key = key if key in keys else keys[-1]
     # The report says itself which fractions it shows, and they need not be the comparison's.
-    sentences = [line for line in comparison_sentences(mdata, key) if not line.startswith("Reported:")]
+    sentences = [line for line in comparison_sentences(read_comparison(mdata, key)) if not line.startswith("Reported:")]
     return ComparisonScores(key, sentences, get.scores(mdata, key))
 
 

@@ -1,7 +1,7 @@
 """Fractions that were measured or are otherwise known, set beside estimated ones."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,8 @@ from backdecon._core.messages import listed, warn
 from backdecon._core.types import Floats, Ints
 from backdecon._store.slots import storable_frame
 from backdecon._tables.checks import aligned_fractions
-from backdecon._tables.labels import as_text
+from backdecon._tables.labels import TypeMap, as_text
 
-TypeMap = Mapping[Any, Any]
 Results = str | Sequence[str] | Mapping[str, str | pd.DataFrame] | None
 
 
@@ -45,7 +44,7 @@ def read_measured(
             f"and the samples are {listed(bulk.obs_names)}."
         )
 
-    renames = {as_text(fine): as_text(coarse) for fine, coarse in dict({} if type_map is None else type_map).items()}
+    renames = {as_text(fine): as_text(coarse) for fine, coarse in ({} if type_map is None else type_map).items()}
     targets = [renames.get(name, name) for name in types]
     shared = [name for name in table.columns.unique() if name in targets]
     only_known = [name for name in table.columns if name not in shared]

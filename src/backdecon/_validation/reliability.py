@@ -72,6 +72,11 @@ def as_table(reliability: Reliability, types: list[str]) -> pd.DataFrame:
     return pd.DataFrame({"reliable": columns["support"] >= RELIABLE, **columns}, pd.Index(types, name="type"))
 
 
+def verdicts_of(table: pd.DataFrame) -> pd.Series:
+    """Return such a table's ``reliable``, but missing for the types that were not judged."""
+    return table["reliable"].astype("boolean").where(table["support"].notna())
+
+
 def unreliable_types(reliability: Reliability, types: list[str]) -> str:
     """Name the types that were judged and failed, with the reasons; empty if there are none."""
     named = [f"{types[k]} ({reliability['reason'][k]})" for k in np.flatnonzero(reliability["support"] < RELIABLE)]

@@ -11,7 +11,8 @@ from backdecon._core.fractions import normalised
 from backdecon._store.reading import find_result, result_keys
 from backdecon._store.slots import modality
 from backdecon._tables.checks import aligned_fractions
-from backdecon._validation.measured import Results, TypeMap, read_measured
+from backdecon._tables.labels import TypeMap
+from backdecon._validation.measured import Results, read_measured
 
 
 @documented

@@ -5,8 +5,12 @@ from typing import Literal
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.storage import find_comparison, read_comparison
 from backdecon._core.docs import documented
+from backdecon._results.comparisons import (
+    backward_key,
+    find_comparison,
+    read_backward,
+)
 
 
 @documented
@@ -34,7 +38,7 @@ def hypotheses(mdata: MuData, key: str | None = None) -> dict[str, pd.DataFrame]
     B   down     up   down
     C   down   down     up
     """
-    stored = find_comparison(mdata, key)
+    stored = find_comparison(mdata, backward_key(mdata, key))
     if stored["patterns"].empty:
         return {}
     patterns = stored["patterns"].astype(str)
@@ -69,7 +73,7 @@ def grid(
     >>> bd.get.grid(mdata).shape
     (3, 4)
     """
-    comparison = read_comparison(mdata, key)
+    comparison = read_backward(mdata, key)
     if value == "zeros":
         return comparison.zero_grid.copy()
     if value not in ("mean_rank", "level") or comparison.grid.empty:

@@ -6,9 +6,14 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._backward.ranking import scored_composition
-from backdecon._backward.storage import find_comparison, ranking_key, read_comparison, scores_of
+from backdecon._backward.storage import scores_of
 from backdecon._core.docs import documented
 from backdecon._core.types import BASELINE
+from backdecon._results.comparisons import (
+    comparison_key,
+    find_comparison,
+    read_backward,
+)
 from backdecon._validation.ranking import CrossValidation, is_cross_validation
 
 
@@ -92,8 +97,8 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     >>> bd.get.scores(mdata).query("table == 'reference'")["model"].tolist()
     ['lsfit', 'pooled', 'equal']
     """
-    key = ranking_key(mdata, key)
-    if is_cross_validation(stored := find_comparison(mdata, key, either=True)):
+    key = comparison_key(mdata, key)
+    if is_cross_validation(stored := find_comparison(mdata, key)):
         ranked = CrossValidation.unpack(stored)
         table, can_rank = ranked.scores, ranked.can_rank
     else:
@@ -125,7 +130,7 @@ def model(mdata: MuData, key: str | None = None, *, model: str | None = None) ->
     >>> bd.get.model(mdata).composition.shape
     (16, 5)
     """
-    comparison = read_comparison(mdata, key)
+    comparison = read_backward(mdata, key)
     candidate, split, markers = comparison.candidate(model), comparison.split, comparison.markers
     rows = pd.MultiIndex.from_product(
         [list(markers.cat.categories), candidate.expression.types], names=["gene_group", "cell_type"]
@@ -166,7 +171,7 @@ def assignments(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     >>> list(bd.get.assignments(mdata))[:3]
     ['subtype', 'label', 'lsfit (reference)']
     """
-    comparison = read_comparison(mdata, key)
+    comparison = read_backward(mdata, key)
     split, ranking = comparison.split, comparison.ranking
     known = {"subtype": split.subtypes, "label": split.types}
     columns = {name: pd.Categorical.from_codes(by.codes[split.held_out], by.names) for name, by in known.items() if by}

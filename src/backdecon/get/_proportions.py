@@ -6,13 +6,16 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._backward.models import model_fractions
-from backdecon._backward.storage import find_comparison, record_of
+from backdecon._backward.storage import record_of
 from backdecon._core.docs import documented
 from backdecon._reference.saved import is_saved_reference, types_column
+from backdecon._results.comparisons import (
+    find_comparison,
+)
+from backdecon._results.estimates import read_estimate
 from backdecon._store.reading import find_result, result_keys, stored_results
 from backdecon._store.record import arguments_of
-from backdecon._store.slots import ledger, modality
+from backdecon._store.slots import ledger
 from backdecon._tables.colours import stored_colours
 from backdecon._tables.labels import TypeMap
 from backdecon._tables.sums import members_of_sums, summed
@@ -59,22 +62,19 @@ def proportions(
     >>> bd.get.proportions(mdata).loc["mixture 1"].idxmax()
     'B'
     """
-    bulk = modality(mdata, bulk_mod, "bulk_mod")
-    if bound not in (None, "lower", "upper") or (bound and model):
+    if bound is None:
+        return read_estimate(mdata, key, model, bulk_mod, type_map).fractions
+    if bound not in ("lower", "upper") or model is not None:
         raise ValueError(
             f"`bound` must be 'lower' or 'upper', and a comparison's candidates have none; found {bound!r}."
         )
-    if model is not None:
-        table = model_fractions(mdata, key, model, bulk)
-    else:
-        stored = find_result(mdata, key, bulk_mod)
-        table = stored.table(bound or "proportions")
+    stored = find_result(mdata, key, bulk_mod)
+    table = stored.table(bound)
     if type_map is None:
         return table
     members = members_of_sums(type_map, list(table.columns))
     sums = summed(table, members)
-    if bound is not None:
-        sums[:] = stored.uncertainty().bounds(stored.table().to_numpy(), members.to_numpy())[bound == "upper"]
+    sums[:] = stored.uncertainty().bounds(stored.table().to_numpy(), members.to_numpy())[bound == "upper"]
     return sums
 
 
@@ -174,9 +174,7 @@ def colors(
     results = stored_results(mdata, bulk_mod)
     if (key := next(reversed(results), None) if key is None else key) is None:
         return {}
-    arguments = arguments_of(
-        results[key].record if key in results else record_of(find_comparison(mdata, key, either=True))
-    )
+    arguments = arguments_of(results[key].record if key in results else record_of(find_comparison(mdata, key)))
     if (sc := mdata.mod.get(sc_mod or arguments.get("sc_mod", "sc"))) is None:
         return {}
     groupby = arguments.get("groupby") or (types_column(sc) if is_saved_reference(sc) else None)

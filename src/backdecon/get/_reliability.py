@@ -3,11 +3,8 @@
 import pandas as pd
 from mudata import MuData
 
-from backdecon._backward.models import model_reliability
 from backdecon._core.docs import documented
-from backdecon._store.reading import find_result
-from backdecon._store.slots import modality
-from backdecon._validation.reliability import as_table, stored_reliability
+from backdecon._results.estimates import read_estimate
 
 
 @documented
@@ -51,11 +48,6 @@ def reliability(
     >>> bd.get.reliability(mdata).loc["B", "reason"]
     'its markers rise and fall with it'
     """
-    modality(mdata, bulk_mod, "bulk_mod")
-    if model is None:
-        stored = find_result(mdata, key, bulk_mod)
-        key, table = stored.key, as_table(stored_reliability(stored), stored.types)
-    else:
-        key, table = model_reliability(mdata, key, model)
-    table.attrs = {"key": key}
-    return table
+    estimate = read_estimate(mdata, key, model, bulk_mod)
+    estimate.reliability.attrs = {"key": estimate.key}
+    return estimate.reliability

@@ -2,8 +2,8 @@
 
 from mudata import MuData
 
-from backdecon._backward.summary import summary_text
 from backdecon._core.docs import documented
+from backdecon._results.summary import summary_text
 
 
 @documented

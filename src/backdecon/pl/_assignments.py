@@ -9,8 +9,10 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._backward.storage import comparison_key
 from backdecon._core.docs import documented
+from backdecon._results.comparisons import (
+    backward_key,
+)
 
 from ._comparison import comparison_colours, scored_rows
 from ._figure import Palette, Save, finish, literal
@@ -64,7 +66,7 @@ def assignments(
     >>> bd.pl.assignments(mdata).images[0].get_array().shape
     (5, 5)
     """
-    key = comparison_key(mdata, key)
+    key = backward_key(mdata, key)
     row, cells = scored_rows(get.scores(mdata, key), model, table).iloc[0], get.assignments(mdata, key)
     is_labelled = "label" in cells
     known, assigned = cells["label" if is_labelled else "subtype"].cat, cells[f"{row['model']} ({row['table']})"].cat

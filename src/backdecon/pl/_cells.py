@@ -11,9 +11,12 @@ from mudata import MuData
 
 from backdecon import get
 from backdecon._backward.reopen import marker_ranks, reopen_cells
-from backdecon._backward.storage import comparison_key, read_comparison
 from backdecon._core.docs import documented
-from backdecon._core.types import Ints
+from backdecon._core.types import Ints, as_list
+from backdecon._results.comparisons import (
+    backward_key,
+    read_backward,
+)
 
 from ._comparison import comparison_colours, scored_rows
 from ._figure import LEGEND_ROWS, Palette, Save, finish, legend_width, literal, side_legend, text_width
@@ -79,14 +82,14 @@ def cells(
     from matplotlib.colors import to_rgba_array
     from matplotlib.patches import Patch
 
-    key = comparison_key(mdata, key)
+    key = backward_key(mdata, key)
     if n_cells < 1:
         raise ValueError(f"`n_cells` must be at least 1, found {n_cells}.")
     assigned = get.assignments(mdata, key)
     tracks = _tracks(assigned, get.scores(mdata, key), models, table)
     chosen = _spread(assigned["subtype"], list(tracks.values()), n_cells)
     positions = assigned.index[chosen]
-    comparison = read_comparison(mdata, key)
+    comparison = read_backward(mdata, key)
     inputs, markers = reopen_cells(mdata, key, comparison, sc_mod, bulk_mod)
     ranks = marker_ranks(inputs, markers, np.sort(positions))
     subtypes = assigned["subtype"].iloc[chosen].cat.remove_unused_categories().cat
@@ -137,7 +140,7 @@ def _tracks(
     if models is None:
         rows = scored_rows(scores, None, table)
         models = rows.drop_duplicates("model" if tracks else "hypothesis")["model"][:MOST_TRACKS].tolist()
-    for model in [models] if isinstance(models, str) else models:
+    for model in as_list(models):
         tracks[model] = assigned[f"{model} ({scored_rows(scores, model, table)['table'].iloc[0]})"]
     return tracks
 

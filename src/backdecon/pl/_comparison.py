@@ -4,8 +4,10 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon import get
-from backdecon._backward.storage import comparison_key
 from backdecon._core.types import BASELINE
+from backdecon._results.comparisons import (
+    backward_key,
+)
 
 from ._figure import Palette, check_choice, colours
 
@@ -14,7 +16,7 @@ def comparison_colours(
     mdata: MuData, key: str | None, types: list[str], palette: Palette, sc_mod: str | None, bulk_mod: str
 ) -> dict[str, str]:
     """Give each type the colour that it has in the comparison's other plots."""
-    stored = get.colors(mdata, comparison_key(mdata, key), sc_mod=sc_mod, bulk_mod=bulk_mod)
+    stored = get.colors(mdata, backward_key(mdata, key), sc_mod=sc_mod, bulk_mod=bulk_mod)
     return dict(zip(types, colours(types, palette, stored), strict=True))
 
 

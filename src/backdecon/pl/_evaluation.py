@@ -11,7 +11,7 @@ from mudata import MuData
 from backdecon import get
 from backdecon._core.docs import documented
 from backdecon._store.reading import find_result
-from backdecon._validation.measured import TypeMap
+from backdecon._tables.labels import TypeMap
 from backdecon._validation.scores import result_scores, type_scores
 
 from ._figure import LEGEND_ROWS, Palette, Save, axes, colours, finish, legend_width, literal, side_legend
@@ -71,7 +71,8 @@ def evaluation(
     by_type = type_scores(pairs)
     total, r = result_scores(by_type).iloc[0], by_type["r"].droplevel("result")
     # Types that were mapped onto others give up their colours.
-    stored = {own: colour for own, colour in stored.items() if own in r.index or own not in (type_map or {})}
+    mapped = {} if type_map is None else type_map
+    stored = {own: colour for own, colour in stored.items() if own in r.index or own not in mapped}
     labels = [own if np.isnan(value) else f"{own} (r = {value:.2f})" for own, value in r.items()]
 
     side = 3.6 + 1.4 * min(len(labels), LEGEND_ROWS) / LEGEND_ROWS

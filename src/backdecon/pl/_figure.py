@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from backdecon._core.kernels import import_scanpy
 from backdecon._core.messages import listed
+from backdecon._store.results import UNKNOWN
 
 if TYPE_CHECKING:
     from matplotlib.artist import Artist
@@ -96,10 +97,11 @@ def colours(names: Sequence[str], palette: Palette = None, stored: Mapping[str, 
         return [to_hex(colormap(i if is_qualitative else i / max(len(names) - 1, 1))) for i in range(len(names))]
     if palette is not None and not isinstance(palette, Mapping):
         return [to_hex(palette[i % len(palette)]) for i in range(len(names))]
-    known = {name: to_hex(colour) for name, colour in {**(stored or {}), **(palette or {})}.items()}
+    grey = {UNKNOWN: "lightgrey"} if UNKNOWN in names else {}
+    known = {name: to_hex(colour) for name, colour in (grey | {**(stored or {}), **(palette or {})}).items()}
     spare = [colour for colour in _default_palette(len({*names, *known})) if colour not in known.values()] or ["grey"]
-    unknown = [name for name in names if name not in known]
-    known |= {name: spare[i % len(spare)] for i, name in enumerate(unknown)}
+    others = [name for name in names if name not in known]
+    known |= {name: spare[i % len(spare)] for i, name in enumerate(others)}
     return [known[name] for name in names]
 
 

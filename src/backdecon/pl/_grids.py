@@ -8,9 +8,11 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
-from backdecon._backward.storage import comparison_key
 from backdecon._backward.zero_rule import STANDARD_DEVIATIONS
 from backdecon._core.docs import documented
+from backdecon._results.comparisons import (
+    backward_key,
+)
 
 from ._figure import Save, check_choice, finish, side_legend, text_width
 from ._heatmap import heatmap, heatmap_figure
@@ -61,7 +63,7 @@ def grid(
     >>> bd.pl.grid(mdata).images[0].get_array().shape
     (3, 4)
     """
-    key = comparison_key(mdata, key)
+    key = backward_key(mdata, key)
     check_choice("value", value, ["mean_rank", "zeros"])
     table = get.grid(mdata, key, value=value)
     if value == "zeros":
@@ -118,7 +120,7 @@ def hypotheses(
     """
     from matplotlib.patches import Patch
 
-    key = comparison_key(mdata, key)
+    key = backward_key(mdata, key)
     patterns = get.hypotheses(mdata, key)
     if not patterns:
         raise ValueError("This comparison used labels and no hypotheses. Run `bd.tl.backward` without `groupby`.")

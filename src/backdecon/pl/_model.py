@@ -8,8 +8,10 @@ import numpy as np
 from mudata import MuData
 
 from backdecon import get
-from backdecon._backward.storage import comparison_key
 from backdecon._core.docs import documented
+from backdecon._results.comparisons import (
+    backward_key,
+)
 
 from ._comparison import comparison_colours
 from ._figure import Palette, Save, axes, check_choice, finish, literal, text_width
@@ -61,7 +63,7 @@ def composition(
     >>> bd.pl.composition(mdata).images[0].get_array().shape
     (16, 5)
     """
-    key = comparison_key(mdata, key)
+    key = backward_key(mdata, key)
     fitted = get.model(mdata, key, model=model)
     shares = fitted.composition
     colour = comparison_colours(mdata, key, list(shares), palette, sc_mod, bulk_mod)
@@ -118,7 +120,7 @@ def tables(
     """
     from matplotlib.collections import PolyCollection
 
-    key = comparison_key(mdata, key)
+    key = backward_key(mdata, key)
     fitted = get.model(mdata, key, model=model)
     check_choice("table", table, [None, *fitted.tables])
     table = table or next(iter(fitted.tables))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
@@ -10,7 +11,11 @@ from mudata import MuData
 
 from backdecon import get
 from backdecon._core.docs import documented
+from backdecon._core.messages import counted
 from backdecon._core.types import Floats, Ints, Labels
+from backdecon._results.estimates import read_estimate
+from backdecon._tables.labels import TypeMap
+from backdecon._validation.reliability import verdicts_of
 
 from ._box import MOST_BOXES, box
 from ._figure import (
@@ -36,7 +41,7 @@ from ._layout import (
     wrapped,
     wrapped_panels,
 )
-from ._samples import UNRELIABLE, UNRELIABLE_NOTE, footnote, result_title, sample_groups
+from ._samples import UNRELIABLE, UNRELIABLE_NOTE, footnote, sample_groups
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -62,6 +67,7 @@ def proportions(
     *,
     groupby: str | None = None,
     model: str | None = None,
+    type_map: TypeMap | None = None,
     kind: Literal["bars", "boxes", "intervals"] = "bars",
     sc_mod: str | None = None,
     bulk_mod: str = "bulk",
@@ -72,7 +78,8 @@ def proportions(
 ) -> Axes | list[Axes]:
     """Draw the fractions of the cell types in the bulk samples. The axis says whether they are of cells or of RNA.
 
-    A dagger (†) marks the types that :func:`backdecon.get.reliability` finds unreliable.
+    A dagger (†) marks the types that :func:`backdecon.get.reliability` finds unreliable. A sample in
+    :func:`backdecon.get.flagged` has no fractions, and its place stays empty.
 
     Parameters
     ----------
@@ -82,6 +89,9 @@ def proportions(
         A column of the bulk's ``.obs`` to group the samples by. Samples without a value form the group ``NA``.
     model
         One candidate of a comparison, or ``"ensemble"``.
+    type_map
+        Sums of types to draw in their place, such as ``{"CD4 T": "T", "CD8 T": "T"}``, as in
+        :func:`backdecon.get.proportions`.
     kind
         ``"bars"`` stacks each sample's fractions. Up to 50 samples are named and keep their order; more are sorted by
         their group's most abundant type. ``"boxes"`` has a panel per type with a box per group; without `groupby`, one
@@ -106,8 +116,8 @@ def proportions(
     5
     """
     check_choice("kind", kind, ["bars", "boxes", "intervals"])
-    fractions = get.proportions(mdata, key, model=model, bulk_mod=bulk_mod)
-    key, title = result_title(mdata, key, model, bulk_mod)
+    estimate = read_estimate(mdata, key, model, bulk_mod, type_map)
+    key, fractions = estimate.key, estimate.fractions
     groups = sample_groups(mdata, groupby, bulk_mod)
     if len(groups.names) > MOST_GROUPS:
         raise ValueError(
@@ -115,8 +125,7 @@ def proportions(
             "`pandas.qcut` turns numbers into groups."
         )
     colour = colours(list(fractions), palette, get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod))
-    verdicts = get.reliability(mdata, key, model=model, bulk_mod=bulk_mod)
-    is_doubtful = verdicts["support"].notna() & ~verdicts["reliable"]
+    is_doubtful = ~verdicts_of(estimate.reliability).fillna(True)
     fractions.columns = [f"{name} {UNRELIABLE}" if doubt else name for name, doubt in is_doubtful.items()]
     cohort = _GroupedFractions(fractions, groups, groupby, colour, AXIS_LABELS[fractions.attrs["fraction"]])
     if kind == "bars":
@@ -124,13 +133,15 @@ def proportions(
     elif kind == "boxes":
         drawn = _boxes(ax, cohort) if groupby is None else _boxes_by_group(ax, cohort)
     else:
-        lower = get.proportions(mdata, key, model=model, bound="lower", bulk_mod=bulk_mod)
-        upper = get.proportions(mdata, key, bound="upper", bulk_mod=bulk_mod)
-        drawn = _intervals(ax, cohort, lower.to_numpy(), upper.to_numpy())
+        bounds = partial(get.proportions, mdata, key, model=model, type_map=type_map, bulk_mod=bulk_mod)
+        drawn = _intervals(ax, cohort, bounds(bound="lower").to_numpy(), bounds(bound="upper").to_numpy())
     if ax is None:
-        drawn[0].figure.suptitle(literal(title), wrap=True)
-        if is_doubtful.any():
-            footnote(drawn[0], UNRELIABLE_NOTE)
+        drawn[0].figure.suptitle(literal(estimate.title), wrap=True)
+        notes = [UNRELIABLE_NOTE] if is_doubtful.any() else []
+        if n_left_out := fractions.isna().any(axis=1).sum():
+            notes.append(f"No fractions for {counted(n_left_out, 'sample')}")
+        if notes:
+            footnote(drawn[0], ". ".join(notes))
     finish(drawn[0], ax, show, save, "proportions")
     return drawn[0] if kind == "bars" else drawn
 

@@ -1,4 +1,4 @@
-"""What plots say about a result: its key, its name and the groups of its samples."""
+"""What plots say about a result: its key, its unreliable types and the groups of its samples."""
 
 from __future__ import annotations
 
@@ -7,9 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from mudata import MuData
 
-from backdecon._backward.storage import ranking_key
 from backdecon._core.types import Labels
-from backdecon._store.reading import find_result
 from backdecon._store.slots import modality
 from backdecon._tables.labels import read_labels, renamed
 
@@ -19,16 +17,6 @@ if TYPE_CHECKING:
 UNRELIABLE = "†"
 UNRELIABLE_NOTE = f"{UNRELIABLE} Its differences between samples are unreliable"
 NO_GROUP = "NA"
-
-
-def result_title(mdata: MuData, key: str | None, model: str | None, bulk_mod: str) -> tuple[str, str]:
-    """Return the key of a result or of a model's comparison, and a title that names the method."""
-    if model is None:
-        stored = find_result(mdata, key, bulk_mod)
-        key, model = stored.key, stored.record["method"]
-    else:
-        key = ranking_key(mdata, key)
-    return key, key if key == model else f"{model} ({key})"
 
 
 def name_result(drawn: Axes, given: object, key: str) -> None:

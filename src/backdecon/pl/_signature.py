@@ -10,11 +10,14 @@ from mudata import MuData
 
 from backdecon import get
 from backdecon._core.docs import documented
+from backdecon._results.comparisons import (
+    backward_key,
+)
+from backdecon._results.estimates import read_estimate
 
 from ._figure import Palette, Save, axes, colours, finish, literal, text_width
 from ._heatmap import COLOUR_BAR_INCHES, colour_bar, swatches
 from ._layout import INCHES_PER_NAME, Runs, inches_below
-from ._samples import result_title
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,8 +49,8 @@ def signature(
     %(mdata)s
     %(key)s
     model
-        One candidate of a comparison, such as ``"dwls M1"`` for the signature of the hypothesis M1. Its genes are
-        arranged in their gene groups; a result's genes are arranged by the type in which they are highest.
+        One model of :func:`backdecon.tl.backward`, such as ``"dwls M1"`` for the signature of the hypothesis M1. Its
+        genes are arranged in their gene groups; a result's genes are arranged by the type in which they are highest.
     n_genes
         The most genes of each group to draw, those that stand out most first. `None` draws all.
     cmap
@@ -70,7 +73,8 @@ def signature(
     """
     if n_genes is not None and n_genes < 1:
         raise ValueError(f"`n_genes` must be at least 1 or None, found {n_genes}.")
-    key, title = result_title(mdata, key, model, bulk_mod)
+    estimate = read_estimate(mdata, key if model is None else backward_key(mdata, key), model, bulk_mod)
+    key = estimate.key
     if model is None:
         profiles = get.signature(mdata, key, bulk_mod=bulk_mod)
         groups = pd.Categorical.from_codes(profiles.to_numpy().argmax(axis=1), profiles.columns)
@@ -106,6 +110,6 @@ def signature(
     drawn.grid(False)
     swatches(drawn, "y", colours(types, palette, get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod)))
     colour_bar(drawn, image, "Share of the highest")  # type: ignore[arg-type]
-    drawn.set_title(literal(title), size="medium")
+    drawn.set_title(literal(estimate.title), size="medium")
     finish(drawn, ax, show, save, "signature")
     return drawn

@@ -16,7 +16,6 @@ from backdecon._backward.labelled import compare_labelled, train
 from backdecon._backward.linking import SubtypeMap
 from backdecon._backward.setup import read_setup
 from backdecon._backward.storage import pack
-from backdecon._backward.summary import summary_text
 from backdecon._backward.unlabelled import Hypotheses, compare_hypotheses
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
@@ -27,6 +26,7 @@ from backdecon._inputs.inputs import read_inputs
 from backdecon._methods.lineup import Methods, line_up
 from backdecon._methods.run import cell_loadings
 from backdecon._methods.screening import screened
+from backdecon._results.summary import summary_text
 from backdecon._store.record import record_call
 from backdecon._store.results import Result, check_key, store_result
 from backdecon._store.slots import storable_frame

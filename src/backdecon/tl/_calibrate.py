@@ -14,10 +14,10 @@ from backdecon._store.reading import find_result
 from backdecon._store.record import record_call
 from backdecon._store.results import Result, check_key, store_result
 from backdecon._store.slots import modality
-from backdecon._tables.labels import read_labels
+from backdecon._tables.labels import TypeMap, read_labels
 from backdecon._tables.subtypes import SubtypeKey, link, read_subtypes
 from backdecon._validation.calibration import calibrated, from_cells, from_measured
-from backdecon._validation.measured import TypeMap, read_measured
+from backdecon._validation.measured import read_measured
 from backdecon._validation.reliability import stored_reliability
 
 

@@ -10,7 +10,6 @@ import pandas as pd
 from anndata import AnnData
 from mudata import MuData
 
-from backdecon._backward.summary import summary_text
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
 from backdecon._core.types import Seed
@@ -19,6 +18,7 @@ from backdecon._inputs.inputs import Inputs, read_inputs
 from backdecon._methods.lineup import Methods, line_up
 from backdecon._methods.run import draw_seed
 from backdecon._reference.saved import is_saved_reference, signature_to_anndata
+from backdecon._results.summary import summary_text
 from backdecon._store.record import record_call
 from backdecon._store.results import check_key, store_result
 from backdecon._store.slots import modality

@@ -4,7 +4,8 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._validation.measured import Results, TypeMap
+from backdecon._tables.labels import TypeMap
+from backdecon._validation.measured import Results
 from backdecon._validation.scores import result_scores, type_scores
 from backdecon.get import against_truth
 

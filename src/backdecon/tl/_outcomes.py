@@ -7,7 +7,7 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
-from backdecon._core.types import Seed
+from backdecon._core.types import Seed, as_list
 from backdecon._outcomes.cases import read_cases
 from backdecon._outcomes.clinical import read_survival
 from backdecon._outcomes.contrasts import Contrasts
@@ -15,7 +15,6 @@ from backdecon._outcomes.differences import difference_table
 from backdecon._outcomes.regression import cox_table, trait_table
 from backdecon._outcomes.survival import Survival, cluster_samples, compare_survival, hazard_ratio, split_samples
 from backdecon._tables.labels import TypeMap, as_text
-from backdecon.get import proportions
 
 
 @documented
@@ -91,7 +90,7 @@ def kaplan_meier(
     cases = read_cases(mdata, [time_key, event_key], key, model, type_map, bulk_mod)
     times, events = read_survival(cases.clinical[time_key], cases.clinical[event_key])
     rng = np.random.default_rng(rng)
-    fractions = proportions(mdata, cases.source["key"], model=model, type_map=type_map, bulk_mod=bulk_mod)
+    fractions = cases.estimate.fractions
     is_estimated = fractions.notna().all(axis=1).to_numpy()
     fractions, is_followed = fractions[is_estimated], cases.is_complete[is_estimated]
     if cell_type is None:
@@ -164,7 +163,7 @@ def cox(
     >>> table.loc[table["hazard_ratio"].idxmax(), "type"]
     'B'
     """
-    names = _as_list(covariates)
+    names = as_list(covariates)
     cases = read_cases(mdata, [time_key, event_key, *names], key, model, type_map, bulk_mod)
     clinical = cases.clinical
     return cases.signed(cox_table(cases.fractions, clinical[time_key], clinical[event_key], clinical[names]), "cox")
@@ -222,7 +221,7 @@ def trait_regression(
     >>> table.loc[table["effect"].idxmax(), "type"]
     'B'
     """
-    names = _as_list(covariates)
+    names = as_list(covariates)
     cases = read_cases(mdata, [trait, *names], key, model, type_map, bulk_mod)
     table = trait_table(cases.fractions, cases.clinical[trait], cases.clinical[names])
     return cases.signed(table, "trait_regression", trait=trait)
@@ -295,13 +294,9 @@ def differences(
     >>> table.query("group == 'B' and difference > 0")["type"].tolist()
     ['B']
     """
-    strata, names = _as_list(within), _as_list(covariates)
-    cases = read_cases(mdata, [groupby, *strata, *_as_list(pair_key), *names], key, model, type_map, bulk_mod)
+    strata, names = as_list(within), as_list(covariates)
+    cases = read_cases(mdata, [groupby, *strata, *as_list(pair_key), *names], key, model, type_map, bulk_mod)
     contrasts, rng = Contrasts.of(cases.clinical, groupby, reference, strata, pair_key), np.random.default_rng(rng)
     table = difference_table(cases.fractions, contrasts, cases.clinical[names], compositional=compositional, rng=rng)
     arguments = {"groupby": groupby, "reference": contrasts.reference, "within": strata, "pair_key": pair_key}
     return cases.signed(table, "differences", design=arguments, covariates=names, compositional=compositional)
-
-
-def _as_list(columns: str | Sequence[str] | None) -> list[str]:
-    return [] if columns is None else [columns] if isinstance(columns, str) else list(columns)

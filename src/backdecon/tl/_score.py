@@ -13,12 +13,10 @@ from backdecon._backward.comparison import Comparison
 from backdecon._backward.external import external_candidates
 from backdecon._backward.labelled import train
 from backdecon._backward.linking import SubtypeMap
-from backdecon._backward.models import read_ranking
 from backdecon._backward.ranking import rank
 from backdecon._backward.reopen import check_same_subtypes, rebin, reopen_cells
 from backdecon._backward.setup import read_setup
-from backdecon._backward.storage import comparison_keys, pack
-from backdecon._backward.summary import summary_text
+from backdecon._backward.storage import pack
 from backdecon._core.docs import documented
 from backdecon._core.fractions import Fraction
 from backdecon._core.messages import listed, logger
@@ -27,12 +25,18 @@ from backdecon._inputs.cell_labels import read_types
 from backdecon._inputs.gene_groups import Markers
 from backdecon._inputs.inputs import read_inputs
 from backdecon._methods.lineup import check_model_names
+from backdecon._results.comparisons import (
+    backward_keys,
+    comparison_keys,
+    read_comparison,
+)
+from backdecon._results.summary import summary_text
 from backdecon._store.record import arguments_of, record_call, same_argument
 from backdecon._store.results import mark_rows
 from backdecon._store.slots import check_name, check_writable, modality, write
 from backdecon._tables.subtypes import SubtypeKey
 from backdecon._validation.outside import reopen_bulk, with_outside_results, without_models
-from backdecon._validation.ranking import CrossValidation, is_cross_validation
+from backdecon._validation.ranking import CrossValidation
 
 TERMS = ("groupby", "subtype_key", "subtype_map", "markers", "donor_key", "layer", "bulk_layer")
 
@@ -111,15 +115,15 @@ def score(
     tables = {str(own): table for own, table in named.items()}
     check_model_names(list(tables))
     added = partial(external_candidates, tables=tables, fraction=fraction, signature=signature, hypothesis=hypothesis)
-    keys = comparison_keys(mdata) if isinstance(mdata, MuData) else []
-    if subtype_key is not None:  # subtypes mean nothing to a cross-validation
-        key = key or next((own for own in keys[::-1] if not is_cross_validation(mdata.uns[own])), "backward")
-    key = key or (keys[-1] if keys else "cross_validation")
     modality(mdata, bulk_mod, "bulk_mod")
+    keys = comparison_keys(mdata)
+    if subtype_key is not None:  # subtypes mean nothing to a cross-validation
+        key = key or next(reversed(backward_keys(mdata)), "backward")
+    key = key or (keys[-1] if keys else "cross_validation")
     check_name(key)
     check_writable(key, mdata, [f"uns/{key}"])
 
-    comparison = read_ranking(mdata, key)[1] if key in keys else None
+    comparison = read_comparison(mdata, key) if key in keys else None
     if comparison is not None:
         _check_addition(key, comparison, arguments, tables)
     else:

@@ -13,15 +13,18 @@ from backdecon._backward.comparison import Candidate, Comparison
 from backdecon._backward.dropout import entry_probabilities, faded
 from backdecon._backward.ranks import Edges, bin_edges
 from backdecon._backward.reopen import rebin, reopen_cells
-from backdecon._backward.storage import comparison_key, read_comparison
 from backdecon._backward.tables import composition, diluted
 from backdecon._backward.virtual import Recipe, as_ranks, by_gene, real_bins
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed
-from backdecon._core.types import BASELINE, Floats, Ints, Labels, Seed
+from backdecon._core.types import BASELINE, Floats, Ints, Labels, Seed, as_list
 from backdecon._matrix.blocks import CellBlock
 from backdecon._matrix.cells import Cells
 from backdecon._methods.run import draw_seed
+from backdecon._results.comparisons import (
+    backward_key,
+    read_backward,
+)
 from backdecon._store.record import arguments_of
 from backdecon._tables.colours import stored_colours
 from backdecon._tables.labels import as_text
@@ -83,7 +86,7 @@ def sample_cells(
     >>> bd.tl.sample_cells(mdata, n_cells={"S1": 100, "S2": 50}).shape
     (150, 90)
     """
-    comparison = read_comparison(mdata, key)
+    comparison = read_backward(mdata, key)
     chosen, subtypes = _choose(comparison, model, table), _subtypes(comparison, n_cells)
     zero_share = None
     if comparison.zeros == "dropout":
@@ -161,7 +164,7 @@ def compare_clusters(
     >>> clusters.scores.set_index("model")["ari_real"].idxmax()
     'lsfit M1'
     """
-    comparison = read_comparison(mdata, key)
+    comparison = read_backward(mdata, key)
     split, seed = comparison.split, draw_seed(rng) % 2**32
     _check_count("n_cells", n_cells, 3)
     if n_clusters is not None:
@@ -229,7 +232,7 @@ def _model_names(comparison: Comparison, models: str | Sequence[str] | None) -> 
     if models is None:
         scores = comparison.ranking.scores
         models = scores[scores["method"] != BASELINE].drop_duplicates("hypothesis")["model"].tolist()
-    names = [models] if isinstance(models, str) else list(models)
+    names = as_list(models)
     if not names or REAL in names:
         raise ValueError(f"`models` must name one or more candidates, none called {REAL!r}; found {listed(names)}.")
     return names
@@ -239,7 +242,7 @@ def _real_cells(
     mdata: MuData, key: str | None, comparison: Comparison, sc_mod: str | None, bulk_mod: str
 ) -> tuple[Cells, Edges]:
     """Return the markers of the cells that were compared, and their bins."""
-    key = comparison_key(mdata, key)
+    key = backward_key(mdata, key)
     # Under the paper's zero rule the cells are checked without holding each one's binned non-zeros.
     cells = rebin(*reopen_cells(mdata, key, comparison, sc_mod, bulk_mod), key, comparison, "include").cells
     return cells, bin_edges(cells, among_non_zeros=comparison.zeros == "dropout")

@@ -3,18 +3,18 @@
 import numpy as np
 from mudata import MuData
 
+from backdecon._backward.comparison import Comparison
+from backdecon._backward.verdict import describe
 from backdecon._core.fractions import FRACTION_NAMES
 from backdecon._core.messages import counted, listed
 from backdecon._matrix.sizes import GUESSED
 from backdecon._store.reading import StoredResult, find_result, stored_results
 from backdecon._store.results import FLAGS, OWN_COPY, UNKNOWN
 from backdecon._store.slots import ledger
+from backdecon._validation.ranking import CrossValidation
 from backdecon._validation.reliability import RELIABLE, stored_reliability, unreliable_types
 
-from .comparison import Comparison
-from .models import read_ranking
-from .storage import comparison_keys
-from .verdict import describe
+from .comparisons import comparison_keys, read_comparison
 
 MOST_ABUNDANT = 4
 
@@ -32,8 +32,7 @@ def summary_text(mdata: MuData, key: str | None, bulk_mod: str) -> str:
     key = keys[-1] if key is None and keys else key
 
     if key in comparisons:
-        _, comparison = read_ranking(mdata, key)
-        lines = describe(comparison) if isinstance(comparison, Comparison) else comparison.describe()
+        lines = comparison_sentences(comparison := read_comparison(mdata, key))
         if key in results and "method" in results[key].record and comparison.record["function"] != "score":
             lines += _cautions(find_result(mdata, key, bulk_mod))
     else:
@@ -48,9 +47,8 @@ def summary_text(mdata: MuData, key: str | None, bulk_mod: str) -> str:
     return "\n".join(filter(None, lines))
 
 
-def comparison_sentences(mdata: MuData, key: str | None) -> list[str]:
+def comparison_sentences(comparison: Comparison | CrossValidation) -> list[str]:
     """Say what a comparison of either kind found. The first sentence is the verdict."""
-    _, comparison = read_ranking(mdata, key)
     return describe(comparison) if isinstance(comparison, Comparison) else comparison.describe()
 
 
