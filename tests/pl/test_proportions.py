@@ -49,3 +49,14 @@ def test_a_column_of_numbers_is_no_grouping():
     mdata["bulk"].obs["age"] = np.arange(150)
     with pytest.raises(ValueError, match="150 values, too many"):
         bd.pl.proportions(mdata, groupby="age")
+
+
+def test_sums_are_drawn_with_their_own_intervals_and_the_unknown_share_is_grey():
+    mdata = Tissue().mdata(6)
+    first, second, *_ = deconvolved(mdata, unknown=True)
+    type_map = {first: "both", second: "both"}
+    panels = bd.pl.proportions(mdata, type_map=type_map, kind="intervals")
+    assert len(panels) == 4
+    upper = bd.get.proportions(mdata, type_map=type_map, bound="upper")["both"]
+    np.testing.assert_allclose(panels[0].lines[0].get_ydata()[1::3], upper)
+    assert to_hex(panels[-1].lines[0].get_color()) == to_hex("lightgrey")

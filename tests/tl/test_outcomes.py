@@ -65,7 +65,7 @@ def test_clusters_do_not_depend_on_missing_survival(fractions, obs):
 def test_the_key_chooses_the_result_also_after_saving(fractions, obs, name, tmp_path):
     mdata = cohort(fractions, **obs)
     expected = ANALYSES[name](mdata)
-    bd.tl.deconvolve(mdata, signature=mdata["sc"].to_df().T.iloc[:, 1:], method="lsfit", key_added="two types")
+    bd.tl.deconvolve(mdata, signature=mdata["sc"].to_df().T * [1, 2, 4], method="lsfit", key_added="rescaled")
     mdata.write_h5mu(tmp_path / "cohort.h5mu")
     loaded = mudata.read_h5mu(tmp_path / "cohort.h5mu")
     assert not ANALYSES[name](loaded).equals(expected)
