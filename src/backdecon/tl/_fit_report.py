@@ -44,9 +44,9 @@ def fit_report(
     ``samples``
         ``r``, the correlation of observed and expected log expression on the genes that tell the types apart, and
         ``fold_error``, their median ratio either way. ``unexplained``, the share of RNA from no type of the reference:
-        the same number that ``unknown=True`` gives, whatever the method. Platforms alone can bring it to 0.4.
-        ``n_unexplained_genes``, and ``surplus_genes``,
-        those of them that exceed the mixture most. A sample in :func:`backdecon.get.flagged` has NaN.
+        the same number that ``unknown=True`` gives, whatever the method. Platforms alone can bring it to a quarter,
+        and microarrays to a half. ``n_unexplained_genes``, and ``surplus_genes``, those of them that exceed the
+        mixture most. A sample in :func:`backdecon.get.flagged` has NaN.
     ``genes``
         Means over the samples: ``observed`` and ``expected`` per million, ``log2_ratio``, and ``score``, which is that
         in standard deviations. ``unexplained_in`` is a share of the samples. A missing type's markers come first.

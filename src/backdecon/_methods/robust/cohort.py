@@ -27,6 +27,7 @@ GENES_PER_PROGRAMME = 25
 BARRIER = 0.01
 SAMPLES_PER_BATCH = 64
 _STEPS = 4
+_SETTLED = 0.004  # the share of a sample that one round moves between the types
 _RENEWAL = 3  # with many types, the information serves so many steps; five can be unstable
 MOMENTUM = 0.8
 """Genes and samples are fitted in turn, which creeps. So the genes' factors keep this much of their last move."""
@@ -65,14 +66,23 @@ class Cohort:
         )
         amounts = np.tile(fit.amounts, (len(samples.read), 1))
         information: dict[int, Floats] = {}
-        for done in range(-_STEPS, ROUNDS + _STEPS):
+
+        def improved(amounts: Floats, *, learns: bool = False, renews: bool = True) -> Floats:
             cohort._pull_towards_average(amounts)
             residuals = cohort._residuals(samples, amounts)
-            if 0 <= done < ROUNDS:
-                residuals = cohort._learn_genes(residuals)
-            if done <= 0 or done % _RENEWAL == 0 or not fit.design.is_large:
+            if renews or not fit.design.is_large:
                 information.clear()
-            amounts = cohort._step(amounts, residuals, information)
+            return cohort._step(amounts, cohort._learn_genes(residuals) if learns else residuals, information)
+
+        for _ in range(_STEPS):
+            amounts = improved(amounts)
+        for done in range(ROUNDS):
+            before, amounts = amounts, improved(amounts, learns=True, renews=done % _RENEWAL == 0)
+            if np.abs(normalised(amounts) - normalised(before)).sum(axis=1).mean() < _SETTLED:
+                break
+        else:
+            for done in range(ROUNDS, ROUNDS + _STEPS):
+                amounts = improved(amounts, renews=done % _RENEWAL == 0)
         cohort.average = amounts.mean(axis=0)
         return cohort, amounts
 
