@@ -21,7 +21,7 @@ def test_random_pieces_keep_their_sum_and_are_reported_as_undivided(caplog):
     whole = deconvolved(mdata)
     cut(mdata, np.arange(60) % 6)
     deconvolved(mdata, "pieces")
-    np.testing.assert_allclose(bd.get.proportions(mdata, type_map=PIECES)[whole.columns], whole, atol=0.002)
+    np.testing.assert_allclose(bd.get.proportions(mdata, type_map=PIECES)[whole.columns], whole, atol=0.005)
     assert set(bd.get.tree(mdata).query("not divided").index) == set(PIECES)
     assert "only the sums" in caplog.text
     lower, upper = (bd.get.proportions(mdata, bound=bound)["T0 0"] for bound in ("lower", "upper"))

@@ -1,6 +1,8 @@
 import anndata as ad
 import numpy as np
+import pandas as pd
 import pytest
+from mudata import MuData
 from tissue_data import Tissue, deconvolved, rmse
 
 import backdecon as bd
@@ -77,3 +79,11 @@ def test_a_shallow_sample_that_is_empty_in_the_markers_is_flagged():
     with pytest.warns(UserWarning, match="'s0' are left out"):
         result = deconvolved(mdata)
     assert list(result.index[result.isna().any(axis=1)]) == ["s0"]
+
+
+@pytest.mark.parametrize("elsewhere", [1, 10])
+def test_a_list_of_markers_passes_without_one_of_its_types(elsewhere):
+    signature = pd.DataFrame(np.eye(3).repeat(20, axis=0) * 100 + elsewhere, columns=list("ABC")).rename("g{}".format)
+    bulk = ad.AnnData(pd.DataFrame([[200, 400, 300], [400, 200, 300]], ["s0", "s1"], list("ABC")) @ signature.T)
+    result = deconvolved(MuData({"bulk": bulk}, axis=1), None, signature=signature[["A", "B"]])
+    np.testing.assert_allclose(result["A"], [1 / 3, 2 / 3], atol=0.07)

@@ -16,6 +16,9 @@ from .robust.mixture import measure_known
 from .robust.samples import average_read, by_batch, read
 
 MARKERS = 20
+SHORT_LIST = 1000
+"""So few genes may all be markers, and then the faintest show no floor."""
+FOREIGN_IN_SHORT_LIST = 0.1
 DOUBTFUL = 0.3
 """If the markers show a smaller share of known types than this, it is measured with care."""
 FOREIGN = 0.15
@@ -57,7 +60,7 @@ def screened(
     shares = np.cbrt(rough * known.share**2 * (1 - known.background))
     typical = float(np.median(shares))
     found = f"The reference's types, {listed(reference.types)}, make up only about {typical:.0%} of the typical sample"
-    if typical < FOREIGN:
+    if typical < (FOREIGN if len(whole.genes) > SHORT_LIST else FOREIGN_IN_SHORT_LIST):
         raise ValueError(f"{found}. Use a reference of the bulk's tissue. {_WAYS_OUT}")
     if refuse_tumours and typical < TUMOUR_KNOWN and known.is_erratic:
         raise ValueError(f"{found}, and the rest differs from sample to sample, as cancer cells do. {_WAYS_OUT}")
@@ -104,7 +107,7 @@ def _marker_shares(reference: Reference, bulk: BulkView) -> tuple[Floats, float]
         return amounts.sum(axis=0)
 
     each = by_batch(lambda batch: shares(np.add(*read(bulk.take(batch), genes))), bulk)
-    excess = np.maximum(average[genes] - np.quantile(average, 0.25), 0)
+    excess = np.maximum(average[genes] - (np.quantile(average, 0.25) if n_genes > SHORT_LIST else 0), 0)
     pooled, above_floor = shares(np.column_stack([average[genes], excess]) + average_read(bulk))
     # Shallow samples seem to have a read of every marker, and their average does not.
     return each * min(1, pooled / np.median(each)), above_floor

@@ -19,6 +19,7 @@ LEAST_FOLD = 1.5
 """A smaller difference between types is lost in that between platforms."""
 COMMON_GENES = 1000
 COMMON_SHARE = 0.3
+LEAST_COMMON_EXPRESSION = 0.03
 ANCHORS = 40
 MOST_SPREAD = 0.8
 """Genes whose log expression differs between the types by more than this are not common to them."""
@@ -77,8 +78,11 @@ def common_genes(profiles: Profiles) -> Common:
     logs, weights = np.log(profiles.mean), 1 / (profiles.variance / profiles.mean**2 + 0.1)
     level = np.average(logs, axis=0, weights=weights)
     spread = np.average((logs - level) ** 2, axis=0, weights=weights)
-    are_enough = bool(np.mean(spread <= MOST_SPREAD**2) >= COMMON_SHARE)
-    alike = np.flatnonzero((spread <= MOST_SPREAD**2) | (not are_enough))
+    is_alike = spread <= MOST_SPREAD**2
+    of_expression = np.average(is_alike, weights=profiles.mean.sum(axis=0))
+    # A list of markers can have many that are faint in all types: those of a type that was dropped from it.
+    are_enough = bool(is_alike.mean() >= COMMON_SHARE and of_expression >= LEAST_COMMON_EXPRESSION)
+    alike = np.flatnonzero(is_alike | (not are_enough))
     upper = alike[np.argsort(level[alike], kind="stable")[len(alike) // 2 :]]
     bands = np.array_split(upper, min(_LEVELS, len(upper)))
     per_band = min(int(np.ceil(COMMON_SHARE * len(bands[0]))), COMMON_GENES // _LEVELS)
