@@ -33,14 +33,14 @@ def music(donors: DonorStatistics, bulk: Floats) -> Floats:
     scale, strength = donors.cell_size / MILLION, np.linalg.norm(donors.mean, axis=1)
     genes = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
     n_strong = max(int(_STRONG_SHARE * len(genes)), EXACT_PRODUCTS // len(scale) ** 2)
-    dtype = np.float64 if n_strong >= len(genes) else np.float32
+    dtype: type[np.floating] = np.float64 if n_strong >= len(genes) else np.float32
     design, variance = (donors.mean[genes] * scale).astype(dtype), (donors.variance[genes] * scale**2).astype(dtype)
     strong_gram, faint_gram = WeightedGram(design[:n_strong], dtype), WeightedGram(design[n_strong:], dtype)
 
     def solve(batch: slice) -> Floats:
         y = (_SAMPLE_TOTAL * normalised(bulk[genes, batch], axis=0).T).astype(dtype, order="C")
         observed, weights, residual, scratch = np.sign(y), np.sign(y), y.copy(), np.empty_like(y)
-        x = np.zeros((len(y), len(scale)))
+        x: Floats = np.zeros((len(y), len(scale)))
         fractions, active = x.copy(), np.arange(len(y))
         # The weights swing to and fro, so odd and even rounds each have their own.
         faint = np.empty((2, len(y), len(scale), len(scale)))
