@@ -3,6 +3,7 @@
 import gzip
 from pathlib import Path
 
+import anndata as ad
 import mudata as md
 import numpy as np
 import pytest
@@ -42,3 +43,14 @@ def test_a_comparison_can_be_added_to(stored):
     bd.tl.score(stored, bd.get.proportions(stored, "labelled", model="lsfit"), name="again", key="labelled")
     scores = bd.get.scores(stored, "labelled").set_index(["model", "table"])
     assert scores.loc[("again", "reference"), "bic"] == pytest.approx(-6890.446721)
+
+
+@pytest.mark.parametrize("method", ["robust", "music", "bayesprism"])
+def test_a_saved_reference_still_gives_what_its_cells_give(method, cells, bulk, tmp_path):
+    path = tmp_path / "reference.h5ad"
+    path.write_bytes(gzip.decompress((STORED / "reference_1.h5ad.gz").read_bytes()))
+    cells.obs["state"] = cells.obs["cell_type"] + np.array(["a", "b"])[np.arange(cells.n_obs) % 2]
+    saved, fresh = bd.pp.combine(ad.read_h5ad(path), bulk), bd.pp.combine(cells, bulk)
+    bd.tl.deconvolve(saved, method=method)
+    bd.tl.deconvolve(fresh, "cell_type", method=method, donor_key="donor", state_key="state")
+    np.testing.assert_allclose(bd.get.proportions(saved), bd.get.proportions(fresh), atol=1e-6)

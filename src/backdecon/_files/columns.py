@@ -11,7 +11,7 @@ import pandas as pd
 from backdecon._core.messages import listed
 from backdecon._core.types import Bools, Floats
 
-from .layouts import ANNOTATION_COLUMNS, RESCALED, SUMMARIES, UNITS, folded, is_a
+from .layouts import ANNOTATION_COLUMNS, RESCALED, SUMMARIES, UNITS, are_variants, folded, is_a
 from .table import Table
 
 PLAIN = "values"
@@ -20,7 +20,6 @@ _WORDS = {
     kind: re.compile(rf"(?:^|[\W_]+)(?:{pattern})(?:[\W_]+|$)", re.IGNORECASE)
     for kind, pattern in (SUMMARIES | UNITS).items()
 }
-_RESCALED = re.compile(rf"^({RESCALED})[._ ]|[._ ]({RESCALED})$", re.IGNORECASE)
 _MOST_JUDGED = 1000
 """How many rows show what a column holds."""
 _N_STRONG = 50
@@ -103,7 +102,7 @@ def _by_kind(table: Table, values: Floats) -> tuple[defaultdict[str, dict[str, i
     )
     found: defaultdict[str, dict[str, int]] = defaultdict(dict)
     doubts = _possible_coordinates(table)
-    doubts += [at for at, name in enumerate(names) if _RESCALED.search(name) and _RESCALED.sub("", name) in names]
+    doubts += np.flatnonzero(are_variants(names, RESCALED)).tolist()
     is_derived, is_sure = _are_derived(values)
     are_letters = max(map(len, names)) == 1
     for at, (name, (sample, kind)) in enumerate(zip(names, parts, strict=True)):

@@ -28,6 +28,7 @@ _NAME_COLUMN = (
 _OTHER_COLUMN = r"(\w+_)?(date|group|type|description|confidence|status|source|name_of|(alias|prev\w*)_names?)(_\w+)?"
 _MOST_COLUMNS = 4
 """A wider table is a database's, of which only the usual kinds of name are kept."""
+_FEATURES = {"gene", "ncRNA_gene", "transcript", "exon"}
 _ATTRIBUTES = {"gene_id": "gene_id[ =]", "symbol": "(?:gene(?:_name|_symbol)?[ =]|Name=)", "entrez": 'db_xref "GeneID:'}
 
 
@@ -37,8 +38,9 @@ def read_gene_table(given: GeneTable) -> pd.DataFrame:
         return _read_gtf(Path(given).expanduser())
     sheets = read_sheets(pd.Series(given) if isinstance(given, Mapping) else given)
     table = max(sheets, key=len)
+    too_few = ValueError(f"`gene_table` needs two kinds of name for each gene. Its columns: {listed(table.columns)}.")
     if table.shape[1] < 2 or table.empty:
-        raise ValueError(f"`gene_table` needs two kinds of name for each gene. Its columns: {listed(table.columns)}.")
+        raise too_few
     if isinstance(given, str | PathLike) and not any(is_a(name, _NAME_COLUMN) for name in table):
         # Such files often have no header. If there is one, it matches no gene.
         table = pd.concat([table, table.columns.to_frame().T], ignore_index=True)
@@ -62,7 +64,7 @@ def read_gene_table(given: GeneTable) -> pd.DataFrame:
                 f"The gene table's column {lengths[0]!r} must hold plain numbers, without thousands separators."
             ) from error
     if not names or result.shape[1] < 2:
-        raise ValueError(f"`gene_table` needs two kinds of name for each gene. Its columns: {listed(table.columns)}.")
+        raise too_few
     return result.drop_duplicates(ignore_index=True)
 
 
@@ -115,11 +117,7 @@ def _read_gtf(path: Path) -> pd.DataFrame:
             fields = line.split("\t", 8)
             if len(fields) < 9 and line.strip() and line[0] != "#" and names:
                 raise ValueError(f"it is damaged or cut short at the line {line[:80]!r}.")
-            if (
-                len(fields) < 9
-                or fields[2] not in {"gene", "ncRNA_gene", "transcript", "exon"}
-                or not (found := find_id(fields[8]))
-            ):
+            if len(fields) < 9 or fields[2] not in _FEATURES or not (found := find_id(fields[8])):
                 continue
             if found[1] not in names:
                 names[found[1]] = [name[1] if (name := pattern.search(fields[8])) else "" for pattern in patterns]

@@ -29,7 +29,7 @@ _NUMBER = re.compile(r"[-+−]?([\d.,][\d.,'\s]*([eE][-+]?\d+)?\s*%?|[iI]nf(init
 _ROW_NAMES = {**GENE_COLUMNS, "sample": SAMPLE_COLUMN, "type": TYPE_COLUMN, "donor": DONOR_COLUMN}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Header:
     """The columns of a table, by position."""
 
@@ -101,16 +101,7 @@ def find_header(
     if not values:
         raise ValueError(f"none of its columns holds expression values: {listed(names)}.")
     key = _find_key(labels, names, first, data)
-    annotations = [i for i in labels if i != key]
-    return Header(
-        n_rows=at + 1,
-        names=names,
-        key=key,
-        annotations=annotations,
-        values=values,
-        descriptions=descriptions,
-        named=named,
-    )
+    return Header(at + 1, names, key, [i for i in labels if i != key], values, descriptions, named)
 
 
 def _is_number(field: str) -> bool:

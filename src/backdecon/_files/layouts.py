@@ -4,7 +4,7 @@ A layout is nothing but its entries here. Column patterns are matched against th
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
@@ -178,6 +178,12 @@ def role(name: str, patterns: Mapping[str, str]) -> str | None:
 def is_a(name: str, pattern: str) -> bool:
     """Whether a column name fits a pattern."""
     return bool(re.fullmatch(pattern, folded(name)))
+
+
+def are_variants(names: Collection[str], words: str) -> list[bool]:
+    """Mark the names that only put one of these words before or after another name, as `liver_sd` does."""
+    affix, known = re.compile(rf"^({words})[._ ]|[._ ]({words})$", re.IGNORECASE), set(names)
+    return [(stem := affix.sub("", name)) != name and stem in known for name in names]
 
 
 def describing_genes(names: Sequence[str]) -> set[int]:

@@ -1,6 +1,5 @@
 """Which way round a signature or a table of fractions is, and which of its columns are cell types."""
 
-import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -22,6 +21,7 @@ from .layouts import (
     SAMPLE_TRAITS,
     TYPE_COLUMN,
     TYPE_NAMES,
+    are_variants,
     has_genes_in_columns,
     is_a,
     role,
@@ -30,7 +30,6 @@ from .long import widened
 from .table import Table
 
 Names = str | Iterable[str] | None
-_ERROR_BAR = re.compile(rf"^({ERROR_BARS})[._ ]|[._ ]({ERROR_BARS})$", re.IGNORECASE)
 _MEAN = "mean|average"
 _NO_TYPE = f"{FIT_COLUMNS}|{ANNOTATION_COLUMNS['statistic']}"
 
@@ -61,10 +60,8 @@ def to_signature(table: Table, axis: str | None, types: list[str]) -> pd.DataFra
 
 def to_fractions(table: Table, samples: Names, types: Names) -> pd.DataFrame:
     """Return samples x cell types."""
-    (sample_axis, sample_names), (type_axis, type_names) = (
-        axis_or_names(samples, "samples"),
-        axis_or_names(types, "types"),
-    )
+    sample_axis, sample_names = axis_or_names(samples, "samples")
+    type_axis, type_names = axis_or_names(types, "types")
     table = _widened(table, FRACTION_COLUMN)
     frame = table.to_frame()
     if sample_names or type_names:
@@ -101,10 +98,9 @@ def _widened(table: Table, measure: str) -> Table:
 
 
 def _are_statistics(names: pd.Index) -> Bools:
-    stems = [_ERROR_BAR.sub("", name) for name in names]
-    fits = [is_a(name, _NO_TYPE) or (stem != name and stem in names) for name, stem in zip(names, stems, strict=True)]
+    fits = np.array([is_a(name, _NO_TYPE) for name in names], bool) | np.array(are_variants(names, ERROR_BARS), bool)
     # Beside `R1`, `R2` is a replicate.
-    return np.array(fits, bool) & ~((names == "R2") & ("R1" in names))
+    return fits & ~((names == "R2") & ("R1" in names))
 
 
 def _beyond_the_whole(fractions: pd.DataFrame) -> list[str]:

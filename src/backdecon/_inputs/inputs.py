@@ -129,13 +129,13 @@ class Inputs:
         return {
             **call,
             "digests": digests,
-            "read": self._account(reference),
+            "read": self._what_was_read(reference),
             "samples": sample_ids(self.bulk, digests["bulk"]),
             "from_modality": reference is not None and (isinstance(self.source, Cells) or self.source is self.sc),
         }
 
-    def _account(self, reference: Reference | None) -> dict[str, Any]:
-        """Say what was read and matched, for a report."""
+    def _what_was_read(self, reference: Reference | None) -> dict[str, Any]:
+        """Count the genes, cells and donors, for a report."""
         account: dict[str, Any] = dict(
             zip(("reference_genes", "bulk_genes", "shared_genes"), self.match.sizes, strict=True)
         )
