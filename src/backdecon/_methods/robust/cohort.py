@@ -76,9 +76,10 @@ class Cohort:
 
         for _ in range(_STEPS):
             amounts = improved(amounts)
+        settled = _SETTLED * max(1, len(fit.amounts) / 15)  # each further type adds a little unrest
         for done in range(ROUNDS):
             before, amounts = amounts, improved(amounts, learns=True, renews=done % _RENEWAL == 0)
-            if np.abs(normalised(amounts) - normalised(before)).sum(axis=1).mean() < _SETTLED:
+            if np.abs(normalised(amounts) - normalised(before)).sum(axis=1).mean() < settled:
                 break
         else:
             for done in range(ROUNDS, ROUNDS + _STEPS):
