@@ -130,3 +130,15 @@ def test_a_frame_of_known_genes_is_turned_also_without_cells():
 def test_a_sorted_frame_keeps_the_names_in_its_column_of_samples(cells, bulk):
     frame = bulk.to_df().reset_index(names="sample")[::-1]
     assert list(bd.pp.combine(cells, frame)["bulk"].obs_names) == list(bulk.obs_names[::-1])
+
+
+def test_genes_that_are_only_in_raw_count_as_matched(cells, bulk, caplog):
+    cells.raw = cells
+    with caplog.at_level(logging.INFO, "backdecon"):
+        bd.pp.combine(cells[:, :20].copy(), bulk)
+    assert f"{bulk.n_vars:,} genes are shared" in caplog.text
+
+
+def test_a_bulk_alone_is_told_how_to_get_a_reference(bulk):
+    with pytest.raises(KeyError, match="Pair the bulk with them"):
+        bd.tl.signature(bd.pp.combine(None, bulk), "cell_type")

@@ -144,3 +144,10 @@ def test_sums_are_drawn_and_reported_and_a_renamed_type_keeps_its_verdict(with_n
     assert [label.get_text() for label in drawn.get_yticklabels()] == ["a + b", "c", "B †"]
     bd.io.write_report(with_noise, tmp_path / "report.html", groups=table)
     assert "<th>a + b<td>" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_rounded_measurement_is_no_grouping(fractions):
+    mdata = cohort(fractions, hba1c=np.random.default_rng(0).normal(5.6, 0.5, 60).round(1), day=np.arange(60) % 12)
+    with pytest.raises(ValueError, match="For a measurement, use"):
+        bd.tl.differences(mdata, "hba1c")
+    assert bd.tl.differences(mdata, "day")["group"].nunique() == 11

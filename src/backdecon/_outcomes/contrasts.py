@@ -10,6 +10,8 @@ from backdecon._core.messages import listed
 from backdecon._core.types import Ints
 from backdecon._tables.labels import Labels, as_text, read_joint_labels, read_labels
 
+from .clinical import MOST_NUMBERED_LEVELS
+
 
 class Contrasts(NamedTuple):
     """Each group against the reference group, in each stratum."""
@@ -44,7 +46,13 @@ class Contrasts(NamedTuple):
 def read_groups(obs: pd.DataFrame, column: str, reference: object, *, argument: str, advice: str) -> tuple[Labels, str]:
     """Read a column of groups, and name the control group: `reference`, or else the first."""
     groups = read_labels(obs, column, argument=argument, of="bulk")
-    if not 2 <= len(groups.names) <= max(2, len(obs) / 2):
+    # Rounded measurements repeat, so they can pass for groups, but they leave some samples alone.
+    is_measurement = (
+        pd.api.types.is_numeric_dtype(obs[column])
+        and len(groups.names) > MOST_NUMBERED_LEVELS
+        and obs[column].value_counts().min() == 1
+    )
+    if is_measurement or not 2 <= len(groups.names) <= max(2, len(obs) / 2):
         raise ValueError(
             f"{argument}={column!r} must split the {len(obs):,} samples into two or more groups of several, found "
             f"{listed(groups.names)}. {advice}"

@@ -29,7 +29,10 @@ def modality(mdata: MuData, name: str, argument: str) -> AnnData:
     if not isinstance(mdata, MuData):
         raise TypeError(f"Expected a MuData, found {type(mdata).__name__}. Make one with `bd.pp.combine(adata, bulk)`.")
     if name not in mdata.mod:
-        raise KeyError(f"The MuData has no modality {name!r}, only {listed(mdata.mod)}. Name one with `{argument}=`.")
+        advice = f"Name one with `{argument}=`."
+        if argument == "sc_mod" and len(mdata.mod) == 1:
+            advice = "This call needs cells or a reference. Pair the bulk with them: `bd.pp.combine(reference, bulk)`."
+        raise KeyError(f"The MuData has no modality {name!r}, only {listed(mdata.mod)}. {advice}")
     return mdata.mod[name]
 
 

@@ -46,6 +46,8 @@ def p_text(p: float, name: str = "") -> str:
         return "not tested"
     if p < SMALLEST:
         return f"{name} < {SMALLEST:g}".lstrip()
+    if p < 0.05 <= round(p, 3):
+        return f"{name} < 0.05".lstrip()
     return f"{name} = {p:.2g}" if name else f"{p:.2g}"
 
 

@@ -102,6 +102,11 @@ def combine(
         genes = sc.var[are_genes(sc.var)]
         bulk = _with_genes_in_columns(bulk, genes, settings)
         pairing = best_pairing(genes, bulk.var, settings)
+        if sc.raw is not None and sc.raw.n_vars > sc.n_vars:
+            # The counts will be read from `.raw`, so that the variable genes match poorly is no cause for alarm.
+            all_genes = sc.raw.var[are_genes(sc.raw.var)]
+            if (wider := best_pairing(all_genes, bulk.var, settings)).n_shared > pairing.n_shared:
+                genes, pairing = all_genes, wider
         match = checked_match(pairing, genes, bulk.var, settings)
         report(pairing, match, genes, bulk.var)
         if not match.is_whole:
