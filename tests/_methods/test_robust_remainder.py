@@ -40,10 +40,11 @@ def test_a_signature_gives_the_purity_too(tissue):
     assert rmse(deconvolved(MuData({"bulk": bulk}, axis=1), None, **options), bulk.obsm["truth"]) < 0.05
 
 
-def test_tumours_without_a_malignant_type_are_refused(tissue):
+@pytest.mark.parametrize("call", [bd.tl.deconvolve, bd.tl.cross_validate, bd.tl.backward])
+def test_tumours_without_a_malignant_type_are_refused(tissue, call):
     bulk = tissue.tumours(purity=(0.7, 0.95))
     with pytest.raises(ValueError, match=r"as cancer cells do.*`malignant=`"):
-        deconvolved(bd.pp.combine(tissue.cells(), bulk))
+        call(bd.pp.combine(tissue.cells(), bulk), "cell_type")
 
 
 @pytest.mark.parametrize("method", ["robust", "dwls"])

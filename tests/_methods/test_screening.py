@@ -87,3 +87,12 @@ def test_a_list_of_markers_passes_without_one_of_its_types(elsewhere):
     bulk = ad.AnnData(pd.DataFrame([[200, 400, 300], [400, 200, 300]], ["s0", "s1"], list("ABC")) @ signature.T)
     result = deconvolved(MuData({"bulk": bulk}, axis=1), None, signature=signature[["A", "B"]])
     np.testing.assert_allclose(result["A"], [1 / 3, 2 / 3], atol=0.07)
+
+
+def test_another_programs_table_needs_no_row_for_a_sample_that_the_comparison_left_out():
+    tissue = Tissue()
+    mdata = bd.pp.combine(tissue.cells(), ad.concat([tissue.bulk(), other_tissue(tissue, 1)]))
+    with pytest.warns(UserWarning, match="another tissue"):
+        bd.tl.backward(mdata, "cell_type", methods=["lsfit"])
+    bd.tl.score(mdata, bd.get.proportions(mdata), name="again")
+    assert "again" in set(bd.get.scores(mdata)["model"])

@@ -200,3 +200,40 @@ def test_a_gene_is_drawn_against_the_type_in_which_it_changed(planted):
     np.testing.assert_allclose(samples.collections[1].get_offsets()[:, 1], per_million[bulk.obs["x"] == 1])
     with pytest.raises(KeyError, match="nothing"):
         bd.pl.gene_change(mdata, table, "nothing")
+
+
+def test_the_winner_among_references_gives_the_fractions_and_its_malignant_type():
+    tissue = Tissue()
+    bulk, cells = tissue.tumours(12), tissue.cells()
+    bulk.obs["x"], mdata = np.arange(12) % 2, bd.pp.combine(None, bulk)
+    renamed = cells.copy()
+    renamed.obs["cell_type"] = renamed.obs["cell_type"].cat.rename_categories({"T3": "cancer"})
+    references = {"a": bd.pp.reference(cells, "cell_type"), "b": bd.pp.reference(renamed, "cell_type")}
+    bd.tl.cross_validate(mdata, methods=["robust"], references=references, malignant=["T3", "cancer"])
+    table = bd.tl.differential_expression(mdata, "x")
+    assert table.attrs["source"]["proportions"] == "cross_validation"
+    assert table.attrs["source"]["malignant"] == [bd.get.proportions(mdata).columns[-1]]
+    assert table["gene"].nunique() > 500
+
+
+def test_a_result_that_kept_only_markers_of_its_reference_is_refused():
+    tissue = Tissue()
+    mdata = tissue.mdata()
+    mdata["bulk"].obs["x"] = np.arange(12) % 2
+    markers = {name: tissue.genes[tissue.owner == k][:10] for k, name in enumerate(tissue.types)}
+    bd.tl.deconvolve(mdata, signature=tissue.signature, method="lsfit", markers=markers)
+    with pytest.raises(ValueError, match="keeps only 40 of its 600 genes"):
+        bd.tl.differential_expression(mdata, "x")
+
+
+def test_types_that_cannot_be_told_apart_are_marked():
+    tissue = Tissue()
+    cells = tissue.cells()
+    cells.obs["cell_type"] = np.where(np.arange(240) < 30, "half", cells.obs["cell_type"])
+    mdata = bd.pp.combine(cells, tissue.bulk())
+    mdata["bulk"].obs["x"] = np.arange(12) % 2
+    bd.tl.deconvolve(mdata, "cell_type")
+    assert "only the sum was measured: 'T0 + half'" in bd.get.summary(mdata)
+    table = bd.tl.differential_expression(mdata, "x")
+    assert set(table["type"][~table["reliable"].fillna(True)]) == {"T0", "half"}
+    assert sum("†" in ax.get_title() for ax in bd.pl.volcano(mdata, table)) == 2

@@ -7,10 +7,9 @@ import pandas as pd
 
 from backdecon._core.fractions import Fraction, convert
 from backdecon._core.messages import listed
-from backdecon._core.types import EXTERNAL, Floats, Ints
+from backdecon._core.types import EXTERNAL, Bools, Floats, Ints
 from backdecon._inputs.gene_groups import find_genes
 from backdecon._inputs.inputs import Inputs
-from backdecon._methods.screening import screened
 from backdecon._store.results import Result
 from backdecon._tables.checks import aligned_fractions, checked_signature
 from backdecon._tables.labels import as_text
@@ -24,13 +23,17 @@ def external_candidates(
     binned: BinnedCells,
     expressions: list[ExpressionModel],
     cell_size: Floats | None,
+    is_left_out: Bools | bool = False,
     *,
     tables: Mapping[str, pd.DataFrame],
     fraction: Fraction | None,
     signature: pd.DataFrame | None,
     hypothesis: str | None,
 ) -> list[Candidate]:
-    """Check each table of fractions, and pair it with the comparison's expression model or with its own signature."""
+    """Check each table of fractions, and pair it with the comparison's expression model or with its own signature.
+
+    A table needs no fractions for failed libraries, nor for the samples that the comparison left out.
+    """
     expression, genes = _expression(expressions, hypothesis, has_signature=signature is not None), binned.markers.genes
     if signature is not None:
         signature = _on_markers(inputs, genes, checked_signature(signature).rename(columns=as_text))
@@ -38,9 +41,9 @@ def external_candidates(
             expression = None
     types = expression.types if expression is not None else list(signature.columns)  # type: ignore[union-attr]
     samples, candidates = inputs.bulk.obs_names, []
-    failed = samples.delete(screened(inputs).view(genes).samples)
+    optional = samples[inputs.has_failed | is_left_out]
     for model, table in tables.items():
-        fractions = aligned_fractions(table, samples, types, f"The result {model!r}", optional=failed).to_numpy()
+        fractions = aligned_fractions(table, samples, types, f"The result {model!r}", optional=optional).to_numpy()
         if table.attrs.get("calibrated_on") == "cells":
             raise ValueError(f"The result {model!r} was calibrated on these cells, so they cannot judge it.")
         kind = fraction or table.attrs.get("fraction", "cell")

@@ -83,7 +83,7 @@ def compare_labelled(
     """Rank the methods, and fit the best to all cells; or the default one, if the data cannot rank them."""
     setup, binned, reference = training.setup, training.binned, training.reference
     numbers = numbers_of_types(n_types, [len(reference.types)])
-    inputs = screened(setup.inputs, training.all_cells, training.on_all_genes)
+    inputs = screened(setup.inputs, training.all_cells, training.on_all_genes, refuse_tumours=lineup.has_default)
     runs = {}
     for name, method in lineup.usable(reference, enough_samples=inputs.bulk.n_obs >= min(numbers)).items():
         run = partial(run_method, method, inputs, seed=setup.seed, options=lineup.options[name])

@@ -39,9 +39,12 @@ SHARED = {
     "key": """
         key
             The key of a stored result. By default the latest.""",
+    "comparison_key": """
+        key
+            The key of a stored comparison of methods. By default the latest.""",
     "tested": """
         model
-            One candidate of a comparison. By default the chosen one.
+            One model of a comparison, from :func:`backdecon.get.scores`. By default the reported result.
         type_map
             Sums of types to test in their place, such as ``{"CD4 T": "T", "CD8 T": "T"}``, as in
             :func:`backdecon.get.proportions`. The reliability of a sum is not judged.""",

@@ -20,6 +20,7 @@ from backdecon._reference.saved import is_saved_reference
 from backdecon._store.reading import StoredResult, find_result, stored_results
 from backdecon._store.results import UNKNOWN
 from backdecon._tables.checks import aligned_fractions
+from backdecon._validation.reliability import as_table, judge_result, not_judged, stored_reliability
 
 from .mixture import Tissue
 
@@ -31,6 +32,8 @@ class Composition(NamedTuple):
     reference: Reference
     fractions: Floats
     """Samples x the reference's types, of RNA. An unknown part is left out, and a sample without a result is NaN."""
+    reliability: pd.DataFrame
+    """The verdict on each type's fractions."""
     key: str | None = None
     """Of the stored result that gave the fractions."""
 
@@ -55,18 +58,20 @@ def read_composition(
     bulk_mod: str,
 ) -> Composition:
     """Use the given fractions, or else the latest that are stored for these types, or else the default estimator's."""
-    stored = None
+    stored, verdicts = None, None
     if proportions is None:
         proportions = _latest_key(mdata, groupby, bulk_mod)
     if isinstance(proportions, str):
         stored = find_result(mdata, proportions, bulk_mod)
-        malignant = stored.arguments.get("malignant") if malignant is None else malignant
+        verdicts = as_table(stored_reliability(stored), stored.types)
+        malignant = stored.malignant if malignant is None else malignant
         wanted = {"groupby": groupby, "donor_key": donor_key, "layer": layer, "bulk_layer": bulk_layer}
         is_as_stored = all(value in (None, stored.arguments.get(name)) for name, value in wanted.items())
         if is_as_stored and (groupby is None or stored.record["from_modality"]):
             inputs, reference = reopen(mdata, stored, sc_mod, bulk_mod)
+            _check_profiles(stored, reference)
             fractions = stored.rna_fractions()[:, pd.Index(stored.types).get_indexer(reference.types)]
-            return Composition(inputs, reference.with_malignant(malignant), fractions, stored.key)
+            return Composition(inputs, reference.with_malignant(malignant), fractions, verdicts, stored.key)
     elif groupby is None and not is_saved_reference(mdata.mod.get(sc_mod or "sc")):
         raise ValueError(
             "The cell types are not known. Run `bd.tl.deconvolve` first, or name their column as `groupby`."
@@ -78,11 +83,15 @@ def read_composition(
     if proportions is not None:
         inputs = screened(inputs)
         fractions = given_fractions(proportions if stored is None else stored, inputs, reference)
-        return Composition(inputs, reference, fractions, None if stored is None else stored.key)
+        if verdicts is None:
+            verdicts = as_table(not_judged(reference.types, "the fractions were given"), reference.types)
+        return Composition(inputs, reference, fractions, verdicts, None if stored is None else stored.key)
     logger.info("No fractions are stored for these types, so those of the method 'robust' are used")
     inputs = screened(inputs, reference, refuse_tumours=True)
     result = run_method(METHODS["robust"], inputs, reference, inputs.positions(reference), seed=0, fraction="rna")
-    return Composition(inputs, reference, result.fractions)
+    return Composition(
+        inputs, reference, result.fractions, as_table(judge_result(inputs, reference, result), result.types)
+    )
 
 
 def given_fractions(given: Any, inputs: Inputs, reference: Reference) -> Floats:
@@ -116,10 +125,22 @@ def gene_positions(inputs: Inputs, reference: Reference, names: list[str]) -> In
     return pd.unique(positions)
 
 
+def _check_profiles(stored: StoredResult, reference: Reference) -> None:
+    """Refuse a result that has only its markers left of a reference, or most genes would go untested in silence."""
+    n_shared = stored.record.get("read", {}).get("shared_genes", 0)
+    if not stored.record["from_modality"] and len(reference.genes) < n_shared / 2:
+        raise ValueError(
+            f"The reference of the result {stored.key!r} is not in this MuData, and the result keeps only "
+            f"{len(reference.genes):,} of its {n_shared:,} genes. Join that reference and the bulk with "
+            f"`bd.pp.combine`, and run `bd.tl.deconvolve(..., method={stored.record['method']!r})` on them."
+        )
+
+
 def _latest_key(mdata: MuData, groupby: str | None, bulk_mod: str) -> str | None:
     """Find the latest fractions of these types. Those of a reference-free method's components do not count."""
     for key, stored in reversed(stored_results(mdata, bulk_mod).items()):
-        has_types = stored.record.get("from_modality") or stored.arguments.get("signature") is not None
+        has_types = "reference" in stored.record["digests"] or stored.record["from_modality"]
+        has_types = has_types or stored.arguments.get("signature") is not None  # in format 1
         if "method" in stored.record and has_types and groupby in (None, stored.arguments.get("groupby")):
             return key
     return None

@@ -11,7 +11,11 @@ ALL, UNATTRIBUTED = "all", "unattributed"
 
 def one_comparison(table: pd.DataFrame, group: object) -> pd.DataFrame:
     """Return the rows of this group, or of the only one."""
-    if not isinstance(table, pd.DataFrame) or not {"group", "gene", "type", "score"} <= set(table) or table.empty:
+    if (
+        not isinstance(table, pd.DataFrame)
+        or not {"group", "gene", "type", "score", "reliable"} <= set(table)
+        or table.empty
+    ):
         raise ValueError("Pass the table that `bd.tl.differential_expression` returned.")
     groups = {as_text(name): name for name in table["group"].unique()}
     if group is None and len(groups) == 1:

@@ -129,7 +129,7 @@ class Inputs:
         return {
             **call,
             "digests": digests,
-            "read": self._what_was_read(reference),
+            "read": self._what_was_read(reference) | ({} if genes is None else {"used_genes": len(genes)}),
             "samples": sample_ids(self.bulk, digests["bulk"]),
             "from_modality": reference is not None and (isinstance(self.source, Cells) or self.source is self.sc),
         }

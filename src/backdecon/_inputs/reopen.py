@@ -54,7 +54,7 @@ def reopen(mdata: MuData, stored: StoredResult, sc_mod: str | None, bulk_mod: st
     if "cell_size" in record:
         sizes = dict(zip(stored.known_types, record["cell_size"], strict=False))
         reference = replace(reference.with_sizes(sizes), size_source=record.get("size_source", ""))
-    return replace(inputs, flags=stored.flags()), reference.with_malignant(arguments.get("malignant"))
+    return replace(inputs, flags=stored.flags()), reference.with_malignant(stored.malignant)
 
 
 def stored_signature(inputs: Inputs, stored: StoredResult) -> tuple[Ints, Floats]:

@@ -10,7 +10,7 @@ from backdecon._core.messages import listed, progress, warn, without_progress
 from backdecon._core.types import BASELINE, ENSEMBLE
 from backdecon._reference.reference import Reference
 
-from . import METHODS, PAPER_METHODS
+from . import DEFAULT_METHOD, METHODS, PAPER_METHODS
 from .choice import UserMethod, check_installed, check_options, find_method, require, unmet_need
 from .contract import Method
 
@@ -31,6 +31,11 @@ class Lineup:
     """Whether the user named each method, so that none may be left out for its needs."""
     left_out: dict[str, str] = field(default_factory=dict)
     """The reason for each method that did not run, or failed."""
+
+    @property
+    def has_default(self) -> bool:
+        """Whether the default method takes part, which refuses tumours whose malignant type is not named."""
+        return any(method.name == DEFAULT_METHOD for method in self.methods.values())
 
     def usable(self, reference: Reference | None, *, enough_samples: bool = True) -> dict[str, Method]:
         """Return the methods whose needs this reference meets, and note why the others are left out."""

@@ -32,7 +32,7 @@ MOST_QUOTED = 2
 class ComparisonScores(NamedTuple):
     """A comparison of methods, in words and as a table."""
 
-    key: str
+    chose_result: bool
     sentences: list[str]
     scores: pd.DataFrame
 
@@ -51,6 +51,8 @@ class Findings:
     """A row per type, the most abundant first, and last any unknown share."""
     unknown: str | None
     """The name of that share."""
+    undivided: list[list[str]]
+    """The sets of types of which only the sum was measured."""
     colours: Mapping[str, str]
     n_genes: int
     fit: pd.DataFrame
@@ -79,12 +81,6 @@ class Findings:
     def known(self) -> pd.DataFrame:
         """The types without the unknown share."""
         return self.types[:-1] if self.unknown else self.types
-
-    @property
-    def undivided(self) -> list[list[str]]:
-        """The sets of types of which only the sum was measured."""
-        joined = self.types[self.types["only_in_sum"] != ""]
-        return [list(names) for names in joined.groupby("only_in_sum", sort=False).groups.values()]
 
     @cached_property
     def left_out(self) -> pd.Index:
@@ -129,9 +125,10 @@ def gather(
         types=_types(mdata, stored, bulk_mod),
         unknown=None if stored.types == stored.known_types else stored.types[-1],
         colours=get.colors(mdata, key, sc_mod=sc_mod, bulk_mod=bulk_mod),
-        n_genes=len(stored.signature()),
+        undivided=stored.undivided(),
+        n_genes=stored.record.get("read", {}).get("used_genes") or len(stored.signature()),
         fit=fit_of_samples(mdata, stored, sc_mod, bulk_mod),
-        comparison=_comparison(mdata, key),
+        comparison=_comparison(mdata, stored.arguments.get("calibrated_from", key)),
         groups=[_differences(mdata, own, key, bulk_mod) for own in compared],
         groups_were_named=groups is not None,
     )
@@ -143,9 +140,8 @@ def _types(mdata: MuData, stored: StoredResult, bulk_mod: str) -> pd.DataFrame:
     types.columns = pd.Index(["lowest", "lower_quartile", "median", "upper_quartile", "highest"])
     types.insert(0, "mean", fractions.mean())
     types = types.join(get.reliability(mdata, stored.key, bulk_mod=bulk_mod)).assign(only_in_sum="")
-    if "groups" in stored.record["details"]:
-        joined = get.tree(mdata, stored.key, bulk_mod=bulk_mod).query("not divided")
-        types.loc[joined.index, "only_in_sum"] = joined["group"]
+    for names in stored.undivided():
+        types.loc[names, "only_in_sum"] = " + ".join(names)
     n_known = len(stored.known_types)
     return pd.concat([types[:n_known].sort_values("mean", ascending=False, kind="stable"), types[n_known:]])
 
@@ -154,10 +150,10 @@ def _comparison(mdata: MuData, key: str) -> ComparisonScores | None:
     """Return the comparison that chose this result, or else the latest."""
     if not (keys := comparison_keys(mdata)):
         return None
-    key = key if key in keys else keys[-1]
+    chose_result, key = key in keys, key if key in keys else keys[-1]
     # The report says itself which fractions it shows, and they need not be the comparison's.
     sentences = [line for line in comparison_sentences(read_comparison(mdata, key)) if not line.startswith("Reported:")]
-    return ComparisonScores(key, sentences, get.scores(mdata, key))
+    return ComparisonScores(chose_result, sentences, get.scores(mdata, key))
 
 
 def _grouping_columns(obs: pd.DataFrame) -> list[str]:

@@ -23,7 +23,7 @@ FDR_PAPER = "Benjamini & Hochberg, Journal of the Royal Statistical Society B 57
 
 def headline(findings: Findings) -> list[str]:
     """Give the answer in a few short paragraphs."""
-    verdict = [] if findings.comparison is None else [_verdict(findings.key, findings.comparison)]
+    verdict = [] if findings.comparison is None else [_verdict(findings.comparison)]
     parts = [_abundance(findings), _trust(findings), _samples(findings), verdict, *_groups(findings)]
     return [" ".join(sentences) for sentences in parts if sentences]
 
@@ -68,8 +68,8 @@ def _samples(findings: Findings) -> list[str]:
     return sentences
 
 
-def _verdict(key: str, comparison: ComparisonScores) -> str:
-    apart = "" if comparison.key == key else ", which did not choose this result"
+def _verdict(comparison: ComparisonScores) -> str:
+    apart = "" if comparison.chose_result else ", which did not choose this result"
     return f"From a comparison of methods{apart}: {comparison.sentences[0]}"
 
 
@@ -122,6 +122,8 @@ def inputs(findings: Findings) -> dict[str, str]:
     facts["Cell sizes"] = _sizes(record)
     defaults = {name: own.default for name, own in signature(getattr(tl, record["function"])).parameters.items()}
     given = {name: own for name, own in sorted(findings.arguments.items()) if repr(own) != repr(defaults.get(name))}
+    if record["function"] == "calibrate":  # its record repeats the original's arguments
+        given = {"key": given["calibrated_from"]} | {name: own for name, own in given.items() if name in defaults}
     options = ", ".join(f"{name}={_brief(value)}" for name, value in given.items()) or "the defaults"
     return facts | {"Settings": f"bd.tl.{record['function']}, with {options}"}
 
@@ -136,7 +138,7 @@ def methods_paragraph(findings: Findings) -> str:
         f"{findings.n_genes:,} genes. "
     )
     if "reference_kind" in read:
-        text += f"The reference was made from {_source(read)}. "
+        text += f"The reference{_reference_name(findings)} was made from {_source(read)}. "
     if "malignant" in read:
         text += f"We declared {in_words(read['malignant'])} to be malignant. "
     if findings.unknown:
@@ -146,7 +148,7 @@ def methods_paragraph(findings: Findings) -> str:
         text += f"Types that too few genes separate ({names}) were measured together, and divided as in the reference. "
     if n_left_out := len(findings.left_out):
         text += f"We left out {counted(n_left_out, 'further sample')} that failed the checks of quality and fit. "
-    if findings.comparison and findings.comparison.key == findings.key:
+    if findings.comparison and findings.comparison.chose_result:
         text += _choice(record, findings.comparison.scores)
     if record["function"] == "calibrate":
         text += "The fractions were calibrated to known compositions. "
@@ -159,8 +161,15 @@ def methods_paragraph(findings: Findings) -> str:
     return f"{text}This report was made with Python {platform.python_version()}, {libraries}."
 
 
+def _reference_name(findings: Findings) -> str:
+    """Name the reference if it was chosen among several."""
+    if findings.comparison is None or "model" not in findings.record or not findings.arguments.get("references"):
+        return ""
+    return f", “{findings.comparison.scores.set_index('model').loc[findings.record['model'], 'reference']}”,"
+
+
 def _choice(record: Mapping[str, Any], scores: pd.DataFrame) -> str:
-    by = "genes held out from the fit" if record["function"] == "cross_validate" else "the single cells"
+    by = "genes held out from the fit" if "score" in scores else "the single cells"
     models = scores[scores["method"] != BASELINE].drop_duplicates("model")
     text = f"We compared {in_words(models['model'])} by how well their fractions explained {by}"
     if scores.attrs["can_rank"]:

@@ -60,7 +60,7 @@ def _findings(stored: StoredResult) -> list[str]:
     source = stored.arguments.get("calibrated_from")
     lines = [
         f"{record['method']} estimated {FRACTION_NAMES[record['fraction']]} for {len(stored.known_types)} types in "
-        + counted(stored.bulk.n_obs, "sample")
+        + counted(np.count_nonzero(stored.flags() == 0), "sample")
         + (f", and they were calibrated from {source!r}." if source else "."),
         f"The most abundant on average: {largest}.",
     ]
@@ -78,12 +78,15 @@ def _cautions(stored: StoredResult) -> list[str]:
         lines.append(f"The cell sizes are {source}, so a type may be too high or too low in all samples alike.")
     reasons = np.unique(flags[flags > 0])
     lines += [f"No result for {listed(stored.bulk.obs_names[flags == flag])}: {FLAGS[flag]}." for flag in reasons]
+    if sums := [" + ".join(names) for names in stored.undivided()]:
+        lines.append(f"Of some types only the sum was measured: {listed(sums)}. See `bd.get.tree`.")
 
     verdicts, types = stored_reliability(stored), stored.types
     if np.isnan(verdicts["support"]).all():
-        return [*lines, f"The types' reliability was {verdicts['reason'][0]}."]
-    n_reliable = int((verdicts["support"] >= RELIABLE).sum())
-    count = f"all {len(types)}" if n_reliable == len(types) else f"{n_reliable} of the {len(types)}"
+        return [*lines, f"Reliability was {verdicts['reason'][0]}."]
+    n_types = len(stored.known_types)
+    n_reliable = np.count_nonzero(verdicts["support"][:n_types] >= RELIABLE)
+    count = f"all {n_types}" if n_reliable == n_types else f"{n_reliable} of the {n_types}"
     lines.append(f"The marker genes bear out the differences between samples for {count} types.")
     lines.append(unreliable_types(verdicts, types))
     if any(reason.startswith("too like") for reason in verdicts["reason"]):

@@ -46,6 +46,12 @@ class StoredResult:
         """The arguments of the call."""
         return arguments_of(self.record)
 
+    @property
+    def malignant(self) -> Any:
+        """The malignant types, be they named by the call or by its reference; None if there are none."""
+        read = self.record.get("read", {})
+        return read.get("malignant") if "reference_kind" in read else self.arguments.get("malignant")
+
     def per_sample(self, name: str) -> np.ndarray | None:
         """Return ``"proportions"`` or another array with a row per sample, if the method gave it."""
         if self.is_displaced:
@@ -57,7 +63,8 @@ class StoredResult:
     def table(self, name: str = "proportions") -> pd.DataFrame:
         """Return samples x types of ``"proportions"``, ``"lower"`` or ``"upper"``."""
         if (values := self.per_sample(name)) is None:
-            raise KeyError(f"The result {self.key!r} has no {name} bounds: {self.record['method']} gives no intervals.")
+            maker = "a calibration" if self.record["function"] == "calibrate" else self.record["method"]
+            raise KeyError(f"The result {self.key!r} has no {name} bounds: {maker} gives no intervals.")
         frame = pd.DataFrame(values, index=self.bulk.obs_names.copy(), columns=self.types)
         frame.attrs = {"fraction": self.record["fraction"]}
         if self.record["fraction"] == "cell" and self.record.get("size_source"):
@@ -65,6 +72,11 @@ class StoredResult:
         if source := self.record["parameters"].get("calibrated_on"):
             frame.attrs["calibrated_on"] = source
         return frame
+
+    def undivided(self) -> list[list[str]]:
+        """Return the sets of types of which only the sum was measured."""
+        groups = pd.Series(self.known_types).groupby(self.record["details"].get("groups", self.known_types))
+        return [list(names) for _, names in groups if len(names) > 1]
 
     def flags(self) -> Ints:
         """Return why each sample has no fractions, or zero."""

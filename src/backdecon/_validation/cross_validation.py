@@ -52,8 +52,7 @@ def suited(
     if unknown and UNKNOWN in reference.types:
         raise ValueError(f"`unknown=True` adds a column {UNKNOWN!r}, and a type has that name. Rename or drop it.")
     panel = scored_panel(inputs, reference, unknown=unknown)
-    has_default = any(method.name == DEFAULT_METHOD for method in lineup.methods.values())
-    inputs = screened(inputs, None if unknown else reference, on_all_genes, refuse_tumours=has_default)
+    inputs = screened(inputs, None if unknown else reference, on_all_genes, refuse_tumours=lineup.has_default)
     return MatchedReference(inputs, reference, markers, panel)
 
 

@@ -65,7 +65,7 @@ class Judge:
         """Judge each type of RNA fractions, all samples x types."""
         test, own = self.test, self.markers.types
         if not set(types) <= set(own):
-            return not_judged(types, "its types are not those of a reference")
+            return not_judged(types, "the result's types are not those of a reference")
         verdicts = judge_types(test.panel, test.bulk, test.read, in_columns(shares, types, own)[self.samples], own)
         return {name: values[pd.Index(own).get_indexer(types)] for name, values in verdicts.items()}
 

@@ -37,7 +37,7 @@ STEADY = 0.1
 def judge_result(inputs: Inputs, reference: Reference | None, result: Result) -> Reliability:
     """Judge a result of any method by its reference's markers."""
     if reference is None or result.types[: len(reference.types)] != reference.types:
-        return not_judged(result.types, "its types are not those of a reference")
+        return not_judged(result.types, "the result's types are not those of a reference")
     bulk = inputs.units["tpm"]
     panel = reference_panel(inputs, reference, unknown=len(result.types) > len(reference.types))
     samples = judged_samples(bulk, np.isfinite(result.fractions[:, 0]))

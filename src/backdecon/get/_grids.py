@@ -20,7 +20,7 @@ def hypotheses(mdata: MuData, key: str | None = None) -> dict[str, pd.DataFrame]
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
 
     Returns
     -------
@@ -55,7 +55,7 @@ def grid(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     value
         ``"mean_rank"`` and ``"level"`` describe the bulk, in a comparison of hypotheses. ``"zeros"`` is the zero rule's
         test: the standard deviations by which the cells of each type (without labels, of each subtype) have more zeros

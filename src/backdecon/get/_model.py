@@ -39,7 +39,7 @@ def scores(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
 
     Returns
     -------
@@ -114,7 +114,7 @@ def model(mdata: MuData, key: str | None = None, *, model: str | None = None) ->
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     model
         A candidate, as it was scored. By default the reported model, refitted on all cells; without one, the best.
 
@@ -156,7 +156,7 @@ def assignments(mdata: MuData, key: str | None = None) -> pd.DataFrame:
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
 
     Returns
     -------

@@ -45,7 +45,7 @@ def assignments(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     model
         One candidate of the comparison. By default the best.
     table

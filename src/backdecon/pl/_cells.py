@@ -54,7 +54,7 @@ def cells(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     models
         Candidates from :func:`backdecon.get.scores`. By default the best 15, or without labels the best of each
         hypothesis.

@@ -16,7 +16,7 @@ from backdecon._tables.labels import read_labels
 
 from ._figure import Palette, Save, check_choice, colours, finish, literal, text_width
 from ._layout import PANEL_INCHES, Panels, panels, text_height, wrapped, wrapped_panels
-from ._outcome_labels import margin_labels
+from ._outcome_labels import explain_marks, margin_labels, type_labels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -40,6 +40,8 @@ def volcano(
     save: Save = None,
 ) -> list[Axes]:
     """Draw each gene's change against its false discovery rate, in a panel for each type. Calls are in colour.
+
+    A dagger (†) marks the types whose fractions :func:`backdecon.get.reliability` finds unreliable.
 
     Parameters
     ----------
@@ -68,7 +70,8 @@ def volcano(
     """
     rows, fdr = one_comparison(result, group), result.attrs.get("fdr", 0.05)
     by_type = dict(iter(rows.groupby("type", observed=True)))
-    titles = [f"{wrapped(name)}\n{(own['p_adjusted'] < fdr).sum():,} changed" for name, own in by_type.items()]
+    marked = type_labels(rows.drop_duplicates("type"))
+    titles = [f"{wrapped(marked[name])}\n{(own['p_adjusted'] < fdr).sum():,} changed" for name, own in by_type.items()]
     drawn, n_columns = wrapped_panels(ax, len(titles), (PANEL_INCHES, PANEL_INCHES + text_height(titles)), (0.4, 0.4))
     colour = _type_colours(mdata, result, palette)
     # The margins are for the genes' names.
@@ -84,6 +87,7 @@ def volcano(
         panel.set_xlabel(_change_label(rows) if k + n_columns >= len(drawn) else "")
         panel.set_ylabel("" if k % n_columns else "-log10 adjusted p")
         _name_genes(panel, calls.nsmallest(n_labels, "p_adjusted"), top)
+    explain_marks(drawn[0], ax, rows)
     finish(drawn[0], ax, show, save, "volcano")
     return drawn
 
@@ -135,7 +139,7 @@ def gene_change(
     rows = one_comparison(result, group)
     if result.attrs.get("analysis") != "differential_expression":
         raise ValueError("This table no longer knows its samples, as after saving it. Rerun the test.")
-    inputs, reference, fractions, _ = read_composition(mdata, **result.attrs["source"])
+    inputs, reference, fractions, *_ = read_composition(mdata, **result.attrs["source"])
     position = gene_positions(inputs, reference, [gene])
     if (rows := rows[rows["gene"] == reference.genes[position[0]]].sort_values("type")).empty:
         raise KeyError(f"The table has no row for {gene!r}. Genes with too few reads are not tested.")
@@ -156,9 +160,10 @@ def gene_change(
     changes.axvline(0, color="black", lw=0.5)
     changes.hlines(heights, rows["lower"], rows["upper"], shades)
     changes.scatter(rows["log2_fold_change"], heights, 25, shades)
-    changes.set_yticks(heights, [literal(name) for name in names])
+    changes.set_yticks(heights, [literal(name) for name in type_labels(rows).values()])
     changes.set(xlabel=_change_label(rows), ylim=(len(rows) - 0.5, -0.5))
     margin_labels(changes, heights, rows["p_adjusted"])
+    explain_marks(samples, ax, rows)
     finish(samples, ax, show, save, "gene_change")
     return [samples, changes]
 
@@ -190,8 +195,9 @@ def _name_genes(ax: Axes, calls: pd.DataFrame, top: float) -> None:
     """List the rising genes down the right edge and the falling ones down the left, each tied to its point."""
     for rises, own in calls.groupby(calls["log2_fold_change"] > 0):
         height = 1.02
-        for row in own.itertuples():
-            height = min(height - LABEL_PITCH, _height(row.p_adjusted) / top + LABEL_PITCH)
+        for k, row in enumerate(own.itertuples()):
+            lowest = LABEL_PITCH * (len(own) - k)  # leaves room for the names that follow
+            height = min(height - LABEL_PITCH, max(_height(row.p_adjusted) / top + LABEL_PITCH, lowest))
             ax.annotate(
                 literal(row.gene),
                 (row.log2_fold_change, _height(row.p_adjusted)),

@@ -43,7 +43,7 @@ def grid(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     value
         ``"mean_rank"`` is the bulk that hypotheses are built on, with + and − where a subtype counts as up or down.
         ``"zeros"`` is the zero rule's test, with a star beyond six standard deviations.
@@ -101,7 +101,7 @@ def hypotheses(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     cmap
         The name of a diverging colour map.
     %(panels)s

@@ -44,7 +44,7 @@ def composition(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     model
         One candidate of the comparison. By default the reported model; without one, the best.
     %(recorded_modalities)s
@@ -97,7 +97,7 @@ def tables(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     model
         One candidate of the comparison. By default the reported model; without one, the best.
     table

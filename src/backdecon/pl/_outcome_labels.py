@@ -30,7 +30,7 @@ def type_colours(mdata: MuData, cases: CompleteCases, names: Iterable[str], pale
 
 def type_labels(table: pd.DataFrame) -> dict[str, str]:
     """Return each type's name, marked if it is not reliable."""
-    verdicts = zip(table["type"], table["reliable"].fillna(True), strict=True)
+    verdicts = zip(table["type"], table["reliable"].astype("boolean").fillna(True), strict=True)
     return {name: name if is_reliable else f"{name} {UNRELIABLE}" for name, is_reliable in verdicts}
 
 

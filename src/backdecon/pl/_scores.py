@@ -71,7 +71,7 @@ def scores(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     table
         After :func:`backdecon.tl.backward`: ``"reference"``, ``"signature"`` or ``"both"``. By default the one that
         decides the ranking.
@@ -257,11 +257,12 @@ def _head(ax: Axes, verdict: list[str], standings: set[str], *, can_rank: bool) 
     ax.annotate(literal("\n".join(verdict)), color="black" if can_rank else "firebrick", **style).set_in_layout(False)
     ax.annotate("\n".join(" " * len(verdict)), **style)
     marks = {
-        name: Line2D([], [], color="dimgrey", marker=marker, markerfacecolor="dimgrey" if is_filled else "white")
+        name: Line2D([], [], ls="", color="dimgrey", marker=marker, markerfacecolor="dimgrey" if is_filled else "white")
         for name, (marker, is_filled) in MARKS.items()
         if name in standings
     }
     above = offset_copy(ax.transAxes, ax.get_figure(root=True), y=22, units="points")
     place: dict[str, Any] = {"loc": "lower left", "bbox_to_anchor": (0, 1), "bbox_transform": above, "borderaxespad": 0}
+    marks["95% interval of the gap to the best"] = Line2D([], [], color="dimgrey")
     legend = ax.legend(marks.values(), marks, ncols=len(marks), frameon=False, fontsize="small", **place)
     legend.set_in_layout(False)

@@ -8,11 +8,13 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed, logger
+from backdecon._core.types import as_list
 from backdecon._expression.changes import change_table, expressed_genes
 from backdecon._expression.questions import read_questions
 from backdecon._expression.sources import read_composition
 from backdecon._expression.table import ALL, UNATTRIBUTED
 from backdecon._outcomes.clinical import complete_rows
+from backdecon._validation.reliability import verdicts_of
 
 
 @documented
@@ -76,6 +78,9 @@ def differential_expression(
         The part of the gene's RNA in the bulk that this type supplies.
     ``tissue_cpm``, ``tissue_log2_fold_change``, ``tissue_p_value``
         The gene's mean in the bulk, and its change in the whole tissue with composition taken out.
+    ``reliable``
+        The verdict of :func:`backdecon.get.reliability` on the type's fractions. If it is False, the change may lie in
+        another type. Missing for the whole tissue, and where it was not judged.
 
     Examples
     --------
@@ -94,8 +99,8 @@ def differential_expression(
     types, obs = composition.reference.types, composition.inputs.bulk.obs
     if taken := {ALL, UNATTRIBUTED}.intersection(types):
         raise ValueError(f"The table has a type {listed(taken)} of its own. Give that cell type another name.")
-    adjusted = [] if covariates is None else [covariates] if isinstance(covariates, str) else list(covariates)
-    columns = [variable, *adjusted, *([] if pair_key is None else [pair_key])]
+    adjusted = as_list(covariates)
+    columns = [variable, *adjusted, *as_list(pair_key)]
     complete = np.flatnonzero(complete_rows(obs, columns, pd.DataFrame(composition.fractions)))
     questions = read_questions(obs.iloc[complete], variable, reference, adjusted, pair_key)
 
@@ -113,6 +118,7 @@ def differential_expression(
         compared = f"{question.group} against {question.control}" if question.control else question.group
         logger.info(f"{compared}: {len(genes):,} genes tested in {len(question.rows):,} samples. Changed: {found}")
     table = pd.concat(tables, ignore_index=True).astype({"group": "category", "reference": "category"})
+    table["reliable"] = verdicts_of(composition.reliability).reindex(table["type"].astype(str)).array
     tumour = list(composition.reference.malignant) or None
     source = {"groupby": groupby, "proportions": composition.key, "sc_mod": sc_mod, "bulk_mod": bulk_mod}
     table.attrs = {

@@ -10,7 +10,7 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.messages import logger
-from backdecon._core.types import Floats, Ints
+from backdecon._core.types import Floats, Ints, as_list
 from backdecon._expression.imputation import impute
 from backdecon._expression.published import published_expression
 from backdecon._expression.sources import gene_positions, given_fractions, read_composition
@@ -105,7 +105,7 @@ def expression(
             sc_mod=None if sc_mod == "sc" else sc_mod,
             bulk_mod=bulk_mod,
         )
-        inputs, reference, fractions, key = composition
+        inputs, reference, fractions, _, key = composition
         groupby = groupby or (key and find_result(mdata, key, bulk_mod).arguments.get("groupby"))
         chosen = _chosen_genes(inputs, reference, genes)
         mean, sd = impute(composition.tissue(), chosen)
@@ -155,7 +155,7 @@ def _check_arguments(
 def _chosen_genes(inputs: Inputs, reference: Reference, genes: Sequence[str] | None) -> Ints:
     if genes is None:
         chosen: Ints = np.arange(len(reference.genes))
-    elif names := [genes] if isinstance(genes, str) else list(genes):
+    elif names := as_list(genes):
         chosen = gene_positions(inputs, reference, names)
     else:
         raise ValueError("`genes` is empty. Name some, or leave it out to get all shared genes.")

@@ -136,7 +136,8 @@ def score(
         check_same_subtypes(inputs, key, comparison)
         binned = rebin(inputs, groups, key, comparison)
         candidates = [own for own in comparison.candidates if own.model not in tables]
-        candidates += added(inputs, binned, comparison.expressions, comparison.cell_size)
+        is_left_out = np.isnan(comparison.candidate(None).fractions[:, 0])
+        candidates += added(inputs, binned, comparison.expressions, comparison.cell_size, is_left_out)
         ranking = rank(candidates, binned.evidence, comparison.split, np.random.default_rng(comparison.seed))
         comparison = replace(comparison, candidates=candidates, ranking=ranking)
     elif comparison is not None or subtype_key is None:

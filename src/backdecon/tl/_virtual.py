@@ -55,7 +55,7 @@ def sample_cells(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     model
         A candidate, as it was scored. By default the reported model; without one, the best.
     table
@@ -128,7 +128,7 @@ def compare_clusters(
     Parameters
     ----------
     %(mdata)s
-    %(key)s
+    %(comparison_key)s
     models
         Candidates from :func:`backdecon.get.scores`. By default the best of each hypothesis, or with labels the best.
     table
