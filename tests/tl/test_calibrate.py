@@ -87,7 +87,7 @@ def test_scales_from_cells_maximise_their_likelihood():
         return logs @ logs / (2 * SCALE_SPREAD**2) - likelihood
 
     best = optimize.minimize(loss, np.zeros(3)).x
-    np.testing.assert_allclose(np.log(from_cells(fractions, subtypes, n_cells)), best, atol=1e-4)
+    np.testing.assert_allclose(np.log(from_cells(fractions, subtypes, n_cells)[0]), best, atol=1e-4)
 
 
 @pytest.mark.parametrize("subtype_key", [None, "subtype"])
@@ -140,3 +140,21 @@ def test_a_sample_without_fractions_spoils_no_other(fair, source):
     fair["bulk"].obsm["proportions_robust"].iloc[0] = np.nan
     bd.tl.calibrate(fair, **{source: fair["bulk"].obsm["truth"] if source == "measured" else "cell_type"})
     assert rmse(bd.get.proportions(fair)[1:], fair["bulk"].obsm["truth"][1:]) < 0.03
+
+
+@pytest.mark.parametrize("source", [{"measured": "truth"}, {"fair_cells": "cell_type"}])
+def test_calibration_keeps_the_unknown_share_the_flags_and_the_tree(source):
+    tissue = Tissue()
+    cells, bulk = tissue.cells(), tissue.bulk(platform=0.3)
+    bulk.X[0] = tissue.rng.binomial(bulk.X[0].astype(int), 1e-4)
+    del bulk.obsm["truth"]["T3"]
+    mdata = bd.pp.combine(cells[cells.obs["cell_type"] != "T3"].copy(), bulk)
+    with pytest.warns(UserWarning, match="library failed"):
+        bd.tl.deconvolve(mdata, "cell_type", unknown=True)
+    bd.tl.calibrate(mdata, **source)
+    before, after = bd.get.proportions(mdata, "robust"), bd.get.proportions(mdata)
+    np.testing.assert_allclose(after["unknown"], before["unknown"])
+    np.testing.assert_allclose(after[1:].sum(axis=1), 1)
+    assert not np.allclose(after[1:], before[1:])
+    assert bd.get.flagged(mdata).equals(bd.get.flagged(mdata, "robust"))
+    assert bd.get.tree(mdata).equals(bd.get.tree(mdata, "robust"))

@@ -3,11 +3,16 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
+from backdecon._core.messages import listed
 from backdecon._core.types import Floats, Ints
 from backdecon._matrix.blocks import CellBlock
 
+from .comparison import Candidate, Comparison
+from .dropout import entry_probabilities, faded
 from .ranks import N_BINS, Edges, bins_of
+from .tables import composition, diluted
 
 VALUES_PER_DRAW = 250_000
 
@@ -33,7 +38,38 @@ class Recipe(NamedTuple):
         return types, bins
 
 
-def by_gene(table: Floats, groups: Ints) -> Floats:
+class ChosenModel(NamedTuple):
+    """A candidate, and its row of scores under one table."""
+
+    candidate: Candidate
+    scores: pd.Series
+
+    def recipe(self, comparison: Comparison, zero_share: Floats | None) -> Recipe:
+        """Describe the model as it was scored. `zero_share` is each gene's, if zeros are drawn apart."""
+        split, groups = comparison.split, comparison.markers.cat.codes.to_numpy(int)
+        table = self.candidate.expression.tables[self.scores["table"]]
+        shares = composition(diluted(self.candidate.fractions, split, self.scores.get("purity", 1)), split)
+        if zero_share is None:
+            return Recipe(shares, _by_gene(table, groups))
+        overall = shares[split.subtypes.codes[split.held_out]].mean(axis=0)
+        sharp = entry_probabilities(table, overall, groups, zero_share, self.scores["dropout"])
+        return Recipe(shares, faded(sharp, zero_share, self.scores["contrast"]))
+
+
+def choose_model(comparison: Comparison, model: str | None, table: str | None) -> ChosenModel:
+    """Look a model up, by default the reported one, under this table or else its best."""
+    candidate, scores = comparison.candidate(model), comparison.ranking.scores
+    if table is not None and table not in candidate.expression.tables:
+        raise KeyError(
+            f"The model {candidate.model!r} has no table {table!r}, only {listed(candidate.expression.tables)}."
+        )
+    rows = scores[scores["table"].isin([table] if table else list(candidate.expression.tables))]
+    own = rows[rows["model"] == candidate.model]
+    # The estimator that is reported when nothing can be ranked may not have been scored. It shares the best's table.
+    return ChosenModel(candidate, (own if len(own) else rows).iloc[0])
+
+
+def _by_gene(table: Floats, groups: Ints) -> Floats:
     """Give each gene its group's table, in which zeros belong to the first bin."""
     return np.pad(table, ((0, 0), (0, 0), (1, 0))).transpose(0, 2, 1)[groups]
 

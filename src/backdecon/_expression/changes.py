@@ -13,7 +13,7 @@ from .explanations import PAIR_SHARE, Attribution, Explanations, explained_by
 from .mixture import CohortMixture, Tissue
 from .regression import CHANGE_SD, Terms
 from .screen import Screen
-from .table import ALL, UNATTRIBUTED
+from .table import ALL, SMALLEST_RATE, UNATTRIBUTED
 
 MIN_READS = 10
 MIN_GENES = 20
@@ -147,7 +147,9 @@ def change_table(
             "tissue_p_value": p_values[gene],
         }
     )
-    return table.sort_values(["p_adjusted", "tissue_p_value"], ignore_index=True)
+    # Rates this small differ by rounding alone.
+    order = np.lexsort((table["tissue_p_value"], table["p_adjusted"].clip(lower=SMALLEST_RATE)))
+    return table.iloc[order].reset_index(drop=True)
 
 
 def false_discovery_rates(probabilities: Floats) -> Floats:

@@ -7,6 +7,7 @@ from backdecon._tables.labels import as_text
 
 ALL, UNATTRIBUTED = "all", "unattributed"
 """The types of the rows that speak for the whole tissue."""
+SMALLEST_RATE = 1e-12
 
 
 def one_comparison(table: pd.DataFrame, group: object) -> pd.DataFrame:

@@ -42,11 +42,11 @@ def from_measured(fractions: Floats, rows: Ints, membership: Floats, measured: F
     return np.exp(membership @ logs[:-1]), float(np.exp(logs[-1]))
 
 
-def from_cells(fractions: Floats, subtypes: Ints, n_cells: Floats) -> Floats:
+def from_cells(fractions: Floats, subtypes: Ints, n_cells: Floats) -> tuple[Floats, float]:
     """Return the scales that maximise the backward likelihood of labelled cells, counted as subtypes x types.
 
     With the types known, only the factor P(type | subtype) depends on the scales: the mean over a subtype's samples.
-    Samples of subtype -1 take no part, nor do those that the method failed on.
+    Samples of subtype -1 take no part, nor do those that the method failed on. The contrast is left at one.
     """
     from scipy.optimize import minimize
 
@@ -63,4 +63,4 @@ def from_cells(fractions: Floats, subtypes: Ints, n_cells: Floats) -> Floats:
         return value / n_cells.sum(), gradient / n_cells.sum()
 
     options = {"ftol": 1e-14, "gtol": 1e-9}
-    return np.exp(minimize(loss, np.zeros(fractions.shape[1]), jac=True, method="L-BFGS-B", options=options).x)
+    return np.exp(minimize(loss, np.zeros(fractions.shape[1]), jac=True, method="L-BFGS-B", options=options).x), 1

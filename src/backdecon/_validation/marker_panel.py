@@ -8,14 +8,13 @@ import numpy as np
 from backdecon._core.types import MILLION, Bools, Floats, Ints
 from backdecon._inputs.inputs import Inputs
 from backdecon._matrix.bulk import Bulk
+from backdecon._methods.robust.samples import SMALLEST_READ
 from backdecon._reference.reference import Reference
 
 MARKERS_PER_TYPE = 50
 MOST_SAMPLES = 500
 STANDARD_ERRORS = 2
 """How far below its estimate a fold change is taken, so that a few stray counts make no marker."""
-SMALLEST_READ = 0.1
-"""Per million. Below this, expression is stray reads and rounding, however deep the library."""
 
 
 class MarkerPanel(NamedTuple):

@@ -11,7 +11,7 @@ from mudata import MuData
 from backdecon import get
 from backdecon._core.docs import documented
 from backdecon._expression.sources import gene_positions, read_composition
-from backdecon._expression.table import ALL, UNATTRIBUTED, one_comparison
+from backdecon._expression.table import ALL, SMALLEST_RATE, UNATTRIBUTED, one_comparison
 from backdecon._tables.labels import read_labels
 
 from ._figure import Palette, Save, check_choice, colours, finish, literal, text_width
@@ -21,7 +21,6 @@ from ._outcome_labels import explain_marks, margin_labels, type_labels
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-SMALLEST_RATE = 1e-12
 GREY = "#b0b0b0"
 LABEL_PITCH = 0.07
 """The least distance between two names of genes, as a share of the panel's height."""
@@ -86,7 +85,7 @@ def volcano(
         panel.set(title=titles[k], xlim=(-reach, reach), ylim=(-0.02 * top, top))
         panel.set_xlabel(_change_label(rows) if k + n_columns >= len(drawn) else "")
         panel.set_ylabel("" if k % n_columns else "-log10 adjusted p")
-        _name_genes(panel, calls.nsmallest(n_labels, "p_adjusted"), top)
+        _name_genes(panel, calls.iloc[np.argsort(-_height(calls["p_adjusted"]), kind="stable")[:n_labels]], top)
     explain_marks(drawn[0], ax, rows)
     finish(drawn[0], ax, show, save, "volcano")
     return drawn

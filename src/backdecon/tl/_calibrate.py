@@ -1,10 +1,13 @@
 """Correct a result's scale for each type."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
+from backdecon._core.fractions import normalised
 from backdecon._core.messages import listed, logger
 from backdecon._core.types import Floats, Ints
 from backdecon._inputs.inputs import NEEDS_CELLS, Inputs
@@ -37,7 +40,7 @@ def calibrate(
     """Correct the error that a result makes in all samples alike, given fractions that you know.
 
     Most of a method's error is one factor for each type, which the bulk cannot reveal. The factors are learned from
-    either `measured` or `fair_cells`, and shrunk towards one.
+    either `measured` or `fair_cells`, and shrunk towards one. An ``"unknown"`` share changes only if it was measured.
 
     Parameters
     ----------
@@ -91,38 +94,43 @@ def calibrate(
         raise ValueError(f"A calibrated result is stored beside the original. Pass another `key_added` than {key!r}.")
     inputs = reopen_inputs(mdata, key, record, sc_mod, bulk_mod, bulk_only=True)
     check_key(key_added, mdata, inputs.bulk, inputs.sc)
-    types, fractions = stored.types, stored.table().to_numpy()
+    types, fractions = stored.known_types, stored.table().to_numpy()
     sc_mod = sc_mod or stored.arguments.get("sc_mod", "sc")
 
     if fair_cells is None:
-        known, rows, membership = read_measured(inputs.bulk, measured, types, type_map, "measured")
-        scales, contrast = from_measured(fractions, rows, membership, known.to_numpy())
+        known, rows, membership = read_measured(inputs.bulk, measured, stored.types, type_map, "measured")
+        types = stored.types if membership[-1].any() else types
+        learn = partial(from_measured, rows=rows, membership=membership[: len(types)], measured=known.to_numpy())
         source = {"measured": known, "type_map": type_map}
     else:
-        scales, contrast = (
-            from_cells(fractions, *_count_cells(mdata, inputs, types, fair_cells, subtype_key, sc_mod)),
-            1,
-        )
+        subtypes, n_cells = _count_cells(mdata, inputs, types, fair_cells, subtype_key, sc_mod)
+        learn = partial(from_cells, subtypes=subtypes, n_cells=n_cells)
         source = {"calibrated_on": "cells", "fair_cells": fair_cells, "subtype_key": subtype_key}
+    # An unknown share that was not measured stays as it is, and the types divide the rest.
+    shares, rest = np.split(fractions, [len(types)], axis=1)
+    scales, contrast = learn(shares := normalised(shares))
+    fractions = np.column_stack([calibrated(shares, scales, contrast) * (1 - rest.sum(axis=1, keepdims=True)), rest])
 
     genes, signature = stored_signature(inputs, stored)
     sizes = {"cell": record.get("cell_size"), "rna": 1}.get(record["fraction"])
     result = Result(
         method=record["method"],
-        types=types,
-        fractions=calibrated(fractions, scales, contrast),
+        types=stored.types,
+        fractions=fractions,
         fraction="cell",
         genes=genes,
         signature=signature,
         cell_size=None if sizes is None else sizes / scales[: signature.shape[1]],
         size_source="a calibration",
-        details={"scales": scales, "contrast": contrast},
+        per_sample={"flag": flags} if (flags := stored.flags()).any() else {},
+        details={"scales": scales, "contrast": contrast}
+        | {name: record["details"][name] for name in ("branches", "groups") if name in record["details"]},
     )
     # The record names the original's data too, so that the new result can be checked and reopened as that one can.
     call = record_call("calibrate", source | {"calibrated_from": key, "sc_mod": sc_mod, "bulk_mod": bulk_mod})
     own = inputs.completed(call | {"parameters": {**record["parameters"], **call["parameters"]}}, None, None)
-    own.update(digests={**record["digests"], **own["digests"]}, from_modality=record["from_modality"])
-    own["reliability"] = stored_reliability(stored)
+    own |= {name: record[name] for name in ("from_modality", "read", "model") if name in record}
+    own |= {"digests": {**record["digests"], **own["digests"]}, "reliability": stored_reliability(stored)}
     written = store_result(key_added, mdata, result, own, inputs.match.bulk_columns)
     logger.info(f"Scaled the types of {key!r} by {scales.min():.2f} to {scales.max():.2f}. Added {', '.join(written)}")
 
@@ -144,7 +152,7 @@ def _count_cells(
     counted = (labels.codes >= 0) & (subtypes.codes >= 0)
     n_cells = np.zeros((len(subtypes.names), len(types)))
     np.add.at(n_cells, (subtypes.codes[counted], pd.Index(types).get_indexer(labels.names)[labels.codes[counted]]), 1)
-    samples = read_subtypes(inputs.bulk, subtype_key, "bulk")
+    samples = inputs.sample_subtypes(subtype_key)
     if orphans := [name for name in subtypes.names if name not in samples.names]:
         raise ValueError(
             f"The cells have the subtypes {listed(orphans)}, and the bulk has only {listed(samples.names, 10)}. "

@@ -11,7 +11,7 @@ from mudata import MuData
 
 from backdecon._core.docs import documented
 from backdecon._core.fractions import FRACTION_NAMES
-from backdecon._core.messages import listed, logger, warn
+from backdecon._core.messages import counted, listed, logger, warn
 from backdecon._core.types import Seed
 from backdecon._inputs.gene_groups import Markers, default_markers, given_groups
 from backdecon._inputs.inputs import read_bulk_inputs, read_inputs, refuse_layer
@@ -173,8 +173,8 @@ def deconvolve(
     cell_slots = cell_loadings(key, inputs, result)
     written = store_result(key, mdata, result, record, inputs.match.bulk_columns, cell_slots=cell_slots)
     logger.info(
-        f"{chosen.name}: {FRACTION_NAMES[result.fraction]} for {len(result.types)} types in {inputs.bulk.n_obs:,} "
-        f"samples, from {len(result.genes):,} genes. Added {', '.join(written)}"
+        f"{chosen.name}: {FRACTION_NAMES[result.fraction]} for {result.signature.shape[1]} types in "
+        f"{counted(inputs.bulk.n_obs, 'sample')}, from {len(result.genes):,} genes. Added {', '.join(written)}"
     )
     if doubts := unreliable_types(record["reliability"], result.types):
         logger.info(doubts)

@@ -46,7 +46,8 @@ def fit_report(
         ``fold_error``, their median ratio either way. ``unexplained``, the share of RNA from no type of the reference:
         the same number that ``unknown=True`` gives, whatever the method. Platforms alone can bring it to a quarter,
         and microarrays to a half. ``n_unexplained_genes``, and ``surplus_genes``, those of them that exceed the
-        mixture most. A sample in :func:`backdecon.get.flagged` has NaN.
+        mixture most. A sample in :func:`backdecon.get.flagged` has NaN. A malignant type stands for all that the others
+        leave, so beside one nothing is unexplained.
     ``genes``
         Means over the samples: ``observed`` and ``expected`` per million, ``log2_ratio``, and ``score``, which is that
         in standard deviations. ``unexplained_in`` is a share of the samples. A missing type's markers come first.

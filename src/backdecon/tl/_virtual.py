@@ -1,7 +1,7 @@
 """Draw virtual cells from the models of a comparison, and compare their clusters with the real cells'."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -9,15 +9,13 @@ from anndata import AnnData
 from mudata import MuData
 
 from backdecon._backward.clusters import REAL, ClusterComparison, Sample, compare_samples
-from backdecon._backward.comparison import Candidate, Comparison
-from backdecon._backward.dropout import entry_probabilities, faded
+from backdecon._backward.comparison import Comparison
 from backdecon._backward.ranks import Edges, bin_edges
 from backdecon._backward.reopen import rebin, reopen_cells
-from backdecon._backward.tables import composition, diluted
-from backdecon._backward.virtual import Recipe, as_ranks, by_gene, real_bins
+from backdecon._backward.virtual import as_ranks, choose_model, real_bins
 from backdecon._core.docs import documented
 from backdecon._core.messages import listed
-from backdecon._core.types import BASELINE, Floats, Ints, Labels, Seed, as_list
+from backdecon._core.types import BASELINE, Ints, Labels, Seed, as_list
 from backdecon._matrix.blocks import CellBlock
 from backdecon._matrix.cells import Cells
 from backdecon._methods.run import draw_seed
@@ -87,7 +85,7 @@ def sample_cells(
     (150, 90)
     """
     comparison = read_backward(mdata, key)
-    chosen, subtypes = _choose(comparison, model, table), _subtypes(comparison, n_cells)
+    chosen, subtypes = choose_model(comparison, model, table), _subtypes(comparison, n_cells)
     zero_share = None
     if comparison.zeros == "dropout":
         zero_share = _real_cells(mdata, key, comparison, sc_mod, bulk_mod)[1].zero_share
@@ -171,7 +169,7 @@ def compare_clusters(
         _check_count("n_clusters", n_clusters, 2)
     if embedding not in ("pca", "tsne"):
         raise ValueError(f"`embedding` must be 'pca' or 'tsne', found {embedding!r}.")
-    chosen = {name: _choose(comparison, name, table) for name in _model_names(comparison, models)}
+    chosen = {name: choose_model(comparison, name, table) for name in _model_names(comparison, models)}
     rng, scored = np.random.default_rng(seed), np.flatnonzero(split.held_out)
     rows = np.sort(rng.choice(scored, min(n_cells, len(scored)), replace=False))
     _check_size(len(rows) * (1 + len(chosen)), comparison)
@@ -197,35 +195,6 @@ def compare_clusters(
         if isinstance(column := arguments.get(argument), str)
     }
     return result
-
-
-class _Chosen(NamedTuple):
-    """A candidate, and its row of scores under one table."""
-
-    candidate: Candidate
-    scores: pd.Series
-
-    def recipe(self, comparison: Comparison, zero_share: Floats | None) -> Recipe:
-        split, groups = comparison.split, comparison.markers.cat.codes.to_numpy(int)
-        table = self.candidate.expression.tables[self.scores["table"]]
-        shares = composition(diluted(self.candidate.fractions, split, self.scores.get("purity", 1)), split)
-        if zero_share is None:
-            return Recipe(shares, by_gene(table, groups))
-        overall = shares[split.subtypes.codes[split.held_out]].mean(axis=0)
-        sharp = entry_probabilities(table, overall, groups, zero_share, self.scores["dropout"])
-        return Recipe(shares, faded(sharp, zero_share, self.scores["contrast"]))
-
-
-def _choose(comparison: Comparison, model: str | None, table: Table | None) -> _Chosen:
-    candidate, scores = comparison.candidate(model), comparison.ranking.scores
-    if table is not None and table not in candidate.expression.tables:
-        raise KeyError(
-            f"The model {candidate.model!r} has no table {table!r}, only {listed(candidate.expression.tables)}."
-        )
-    rows = scores[scores["table"].isin([table] if table else list(candidate.expression.tables))]
-    own = rows[rows["model"] == candidate.model]
-    # The estimator that is reported when nothing can be ranked may not have been scored. It shares the best's table.
-    return _Chosen(candidate, (own if len(own) else rows).iloc[0])
 
 
 def _model_names(comparison: Comparison, models: str | Sequence[str] | None) -> list[str]:
