@@ -112,3 +112,10 @@ def test_the_summary_follows_the_latest_call_and_names_it():
     pd.testing.assert_frame_equal(bd.get.reliability(mdata), table)
     bd.tl.score(mdata, mdata["bulk"].obsm["truth"])
     assert "the result 'cross_validation'." in bd.get.summary(mdata)
+
+
+@pytest.mark.parametrize("options", [{}, {"unknown": True}, {"malignant": "T0"}])
+def test_the_summary_warns_of_missing_types_unless_they_were_allowed_for(options):
+    mdata = cohort()
+    bd.tl.deconvolve(mdata, "cell_type", **options)
+    assert ("pass `unknown=True`" in bd.get.summary(mdata)) == (not options)

@@ -1,6 +1,7 @@
 """What the package tells its user: log lines, warnings, progress bars and the lists in error messages."""
 
 import logging
+import math
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
@@ -59,3 +60,12 @@ def listed(names: Collection[object], most: int = 5) -> str:
     """Quote the first few names and count the rest."""
     shown = ", ".join(repr(str(name)) for name in islice(names, most)) or "none"
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def p_text(p: float, name: str = "", smallest: float = 1e-300) -> str:
+    """Spell a p-value, after its name if one is given. One that passes 0.05 is never rounded up to it."""
+    if math.isnan(p):
+        return "not tested"
+    if p < smallest or p < 0.05 <= round(p, 3):
+        return f"{name} < {smallest if p < smallest else 0.05:g}".lstrip()
+    return f"{name} = {p:.2g}" if name else f"{p:.2g}"

@@ -75,7 +75,9 @@ def join(obs: pd.DataFrame, sheets: list[pd.DataFrame]) -> pd.DataFrame:
     owners, taken = np.repeat(range(len(obs)), list(map(len, rows))), np.concatenate(rows).astype(int)
     names = spelled(sheet[key])
     unused = names[~np.isin(np.arange(len(names)), taken)].unique()
-    logger.info(f"The metadata was joined by {key!r}, as in {names.iloc[taken[0]]!r} for {obs.index[owners[0]]!r}.")
+    theirs, ours = names.iloc[taken[0]], obs.index[owners[0]]
+    example = "" if theirs == ours else f", as in {theirs!r} for {ours!r}"
+    logger.info(f"The metadata was joined by {key!r}{example}.")
     if lacking := [name for name, found in zip(obs.index, rows, strict=True) if not found]:
         warn(
             f"The metadata lacks {len(lacking):,} of {len(obs):,} samples, whose values are left missing: "

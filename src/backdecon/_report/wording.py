@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from backdecon import tl
-from backdecon._core.messages import counted
+from backdecon._core.messages import counted, p_text
 from backdecon._core.types import BASELINE
 
 from .findings import ComparisonScores, Findings
@@ -234,4 +234,4 @@ def percent(fraction: float, sign: str = "%") -> str:
 
 def p_value(p: float) -> str:
     """Spell a p-value."""
-    return "not tested" if np.isnan(p) else "p < 0.001" if p < 0.001 else f"p = {p:.2g}"
+    return p_text(p, "p", smallest=0.001)

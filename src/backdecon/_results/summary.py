@@ -66,6 +66,8 @@ def _findings(stored: StoredResult) -> list[str]:
     ]
     if stored.known_types != stored.types:
         lines.append(f"On average {means[UNKNOWN]:.0%} of a sample is unknown: no type of the reference explains it.")
+    elif record.get("from_modality") and stored.malignant is None:
+        lines.append("These types are taken to make up the whole sample. If it may hold others, pass `unknown=True`.")
     return lines
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
+from backdecon._core.messages import p_text
 from backdecon._core.types import Floats
 from backdecon._outcomes.cases import cases_behind
 from backdecon._outcomes.clinical import read_numbers
@@ -19,7 +20,7 @@ from backdecon._outcomes.fractions import ZERO, is_constant
 from ._box import MOST_BOXES, MOST_POINTS, box
 from ._figure import Palette, Save, colours, finish, literal, side_legend, text_width
 from ._layout import PANEL_INCHES, Panels, panel_grid, text_height, wrapped
-from ._outcome_labels import explain_marks, margin_labels, p_text, type_colours, type_labels
+from ._outcome_labels import explain_marks, margin_labels, type_colours, type_labels
 from ._proportions import AXIS_LABELS
 
 if TYPE_CHECKING:

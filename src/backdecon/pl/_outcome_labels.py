@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 from mudata import MuData
 
 from backdecon import get
+from backdecon._core.messages import p_text
 from backdecon._outcomes.cases import CompleteCases
 
 from ._figure import Palette, colours
@@ -17,8 +17,6 @@ from ._samples import UNRELIABLE, UNRELIABLE_NOTE, footnote
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-SMALLEST = 1e-300
 
 
 def type_colours(mdata: MuData, cases: CompleteCases, names: Iterable[str], palette: Palette) -> list[str]:
@@ -38,17 +36,6 @@ def explain_marks(drawn: Axes, given: object, table: pd.DataFrame) -> None:
     """Say what the mark means, in a figure of our own that has one."""
     if given is None and not table["reliable"].all():
         footnote(drawn, UNRELIABLE_NOTE)
-
-
-def p_text(p: float, name: str = "") -> str:
-    """Spell a p-value, after its name if one is given."""
-    if np.isnan(p):
-        return "not tested"
-    if p < SMALLEST:
-        return f"{name} < {SMALLEST:g}".lstrip()
-    if p < 0.05 <= round(p, 3):
-        return f"{name} < 0.05".lstrip()
-    return f"{name} = {p:.2g}" if name else f"{p:.2g}"
 
 
 def margin_labels(ax: Axes, heights: Iterable[float], p_adjusted: Iterable[float]) -> None:

@@ -9,11 +9,12 @@ import pandas as pd
 from mudata import MuData
 
 from backdecon._core.docs import documented
+from backdecon._core.messages import p_text
 from backdecon._outcomes.cases import cases_behind
 from backdecon._outcomes.survival import Survival
 
 from ._figure import Palette, Save, axes, colours, finish, legend_width, literal, side_legend, text_width
-from ._outcome_labels import explain_marks, margin_labels, p_text, type_colours, type_labels
+from ._outcome_labels import explain_marks, margin_labels, type_colours, type_labels
 from ._proportions import AXIS_LABELS
 
 if TYPE_CHECKING:
