@@ -60,7 +60,7 @@ def _findings(stored: StoredResult) -> list[str]:
     source = stored.arguments.get("calibrated_from")
     lines = [
         f"{record['method']} estimated {FRACTION_NAMES[record['fraction']]} for {len(stored.known_types)} types in "
-        + counted(np.count_nonzero(stored.flags() == 0), "sample")
+        + counted(int(np.count_nonzero(stored.flags() == 0)), "sample")
         + (f", and they were calibrated from {source!r}." if source else "."),
         f"The most abundant on average: {largest}.",
     ]
