@@ -195,3 +195,12 @@ def test_a_gene_that_only_some_tumours_amplify_is_put_in_the_malignant_type():
     bd.tl.deconvolve(mdata, "cell_type", malignant="T2")
     means = np.nanmean(cube(bd.tl.expression(mdata, genes="g599"))[:6, :, 0], axis=0)
     assert means[2] > np.delete(means, 2).max() + 2
+
+
+def test_one_sample_is_no_surer_than_a_cohort():
+    mdata, _ = cohort(())
+    in_cohort = bd.tl.expression(mdata).layers["sd"][:4]
+    mdata.mod["bulk"] = mdata["bulk"][:1].copy()
+    alone = bd.tl.expression(mdata)
+    np.testing.assert_array_equal(np.isnan(alone.layers["sd"]), np.isnan(alone.X))
+    assert np.nanmedian(alone.layers["sd"]) > np.nanmedian(in_cohort)

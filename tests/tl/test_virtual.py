@@ -123,7 +123,7 @@ def test_cells_that_changed_are_refused():
         ("sample_cells", {"n_cells": 10**8}, "Lower `n_cells`"),
         ("sample_cells", {"model": "M1"}, "no model 'M1'"),
         ("sample_cells", {"model": "no types", "table": "signature"}, "no table 'signature', only 'reference'"),
-        ("compare_clusters", {"models": []}, "one or more candidates"),
+        ("compare_clusters", {"models": []}, "one or more models"),
         ("compare_clusters", {"n_clusters": 1}, "`n_clusters` must be"),
         ("compare_clusters", {"n_clusters": 9, "n_cells": 5}, "too few for 9 clusters"),
         ("compare_clusters", {"embedding": "umap"}, "'pca' or 'tsne'"),

@@ -98,7 +98,8 @@ class CohortMixture:
         whole = cls(genes, given, level, Noise.guess(*given.shape), design)
 
         part = whole[_learning_genes(whole)]._reweighted(reads_per_unit)
-        for _ in range(_ROUNDS):
+        # A single sample shows no noise, so it keeps the guess of what is usual.
+        for _ in range(_ROUNDS if design.freedom else 0):
             part = part._refitted()
             amounts = part._corrected_amounts(given)
             # Beside cancer or much unknown RNA, rare types would follow its programmes and then claim its genes.
@@ -144,6 +145,8 @@ class CohortMixture:
             return weights, (weights * residuals**2).sum(axis=1, dtype=float) / part._freedom
 
         weights, variances = self.map_genes(weigh)
+        if not self.design.freedom:
+            return replace(self, genes=replace(self.genes, weights=weights))
         scale, freedom = scale_prior(variances, self._freedom, self.genes.logged.mean(axis=1))
         genes = replace(self.genes, weights=weights, scale=scale, scale_freedom=np.full(len(scale), freedom))
         return replace(self, genes=genes)

@@ -116,7 +116,7 @@ def model(mdata: MuData, key: str | None = None, *, model: str | None = None) ->
     %(mdata)s
     %(comparison_key)s
     model
-        A candidate, as it was scored. By default the reported model, refitted on all cells; without one, the best.
+        One model, as it was scored. By default the reported one, refitted on all cells; without one, the best.
 
     Returns
     -------

@@ -65,9 +65,7 @@ def proportions(
     if bound is None:
         return read_estimate(mdata, key, model, bulk_mod, type_map).fractions
     if bound not in ("lower", "upper") or model is not None:
-        raise ValueError(
-            f"`bound` must be 'lower' or 'upper', and a comparison's candidates have none; found {bound!r}."
-        )
+        raise ValueError(f"`bound` must be 'lower' or 'upper', and a comparison's models have none; found {bound!r}.")
     stored = find_result(mdata, key, bulk_mod)
     table = stored.table(bound)
     if type_map is None:
@@ -89,7 +87,7 @@ def proportions_adata(
     %(mdata)s
     %(key)s
     model
-        One candidate of a comparison.
+        One model of a comparison.
     %(bulk_mod)s
 
     Returns

@@ -47,7 +47,7 @@ def assignments(
     %(mdata)s
     %(comparison_key)s
     model
-        One candidate of the comparison. By default the best.
+        One model of the comparison. By default the best.
     table
         ``"reference"`` or ``"signature"``. By default the one that ranks the model first.
     %(recorded_modalities)s

@@ -56,7 +56,7 @@ def cells(
     %(mdata)s
     %(comparison_key)s
     models
-        Candidates from :func:`backdecon.get.scores`. By default the best 15, or without labels the best of each
+        Models from :func:`backdecon.get.scores`. By default the best 15, or without labels the best of each
         hypothesis.
     table
         ``"reference"`` or ``"signature"``. By default the one that ranks each model first.

@@ -46,7 +46,7 @@ def composition(
     %(mdata)s
     %(comparison_key)s
     model
-        One candidate of the comparison. By default the reported model; without one, the best.
+        One model of the comparison. By default the reported model; without one, the best.
     %(recorded_modalities)s
     %(palette)s
     %(axes)s
@@ -99,7 +99,7 @@ def tables(
     %(mdata)s
     %(comparison_key)s
     model
-        One candidate of the comparison. By default the reported model; without one, the best.
+        One model of the comparison. By default the reported model; without one, the best.
     table
         ``"reference"`` or ``"signature"``. By default the first that the model has.
     %(recorded_modalities)s

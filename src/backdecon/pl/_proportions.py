@@ -88,7 +88,7 @@ def proportions(
     groupby
         A column of the bulk's ``.obs`` to group the samples by. Samples without a value form the group ``NA``.
     model
-        One candidate of a comparison, or ``"ensemble"``.
+        One model of a comparison, or ``"ensemble"``.
     type_map
         Sums of types to draw in their place, such as ``{"CD4 T": "T", "CD8 T": "T"}``, as in
         :func:`backdecon.get.proportions`.

@@ -128,7 +128,7 @@ def backward(
     :func:`backdecon.get.proportions` and :func:`backdecon.get.model`. They are stored in
 
     ``mdata.uns["<key>"]``
-        Every candidate's scores, fractions and tables.
+        Every model's scores, fractions and tables.
     ``bulk.obsm["proportions_<key>"]``, ``bulk.varm["signature_<key>"]``
         The chosen method's result, refitted on all cells, with any further slots of :func:`backdecon.tl.deconvolve`.
     ``sc.obs["<key>_type"]``, ``sc.obsm["<key>_posterior"]``

@@ -127,7 +127,9 @@ def calibrate(
         | {name: record["details"][name] for name in ("branches", "groups") if name in record["details"]},
     )
     # The record names the original's data too, so that the new result can be checked and reopened as that one can.
-    call = record_call("calibrate", source | {"calibrated_from": key, "sc_mod": sc_mod, "bulk_mod": bulk_mod})
+    call = record_call(
+        "calibrate", source | {"calibrated_from": key, "key_added": key_added, "sc_mod": sc_mod, "bulk_mod": bulk_mod}
+    )
     own = inputs.completed(call | {"parameters": {**record["parameters"], **call["parameters"]}}, None, None)
     own |= {name: record[name] for name in ("from_modality", "read", "model") if name in record}
     own |= {"digests": {**record["digests"], **own["digests"]}, "reliability": stored_reliability(stored)}

@@ -55,7 +55,7 @@ def sample_cells(
     %(mdata)s
     %(comparison_key)s
     model
-        A candidate, as it was scored. By default the reported model; without one, the best.
+        One model of the comparison, as it was scored. By default the reported model; without one, the best.
     table
         Which of the model's tables to draw from. By default its first in :func:`backdecon.get.scores`.
     n_cells
@@ -128,7 +128,7 @@ def compare_clusters(
     %(mdata)s
     %(comparison_key)s
     models
-        Candidates from :func:`backdecon.get.scores`. By default the best of each hypothesis, or with labels the best.
+        Models from :func:`backdecon.get.scores`. By default the best of each hypothesis, or with labels the best.
     table
         Which of a model's tables to draw from. By default its first in :func:`backdecon.get.scores`.
     n_cells
@@ -203,7 +203,7 @@ def _model_names(comparison: Comparison, models: str | Sequence[str] | None) -> 
         models = scores[scores["method"] != BASELINE].drop_duplicates("hypothesis")["model"].tolist()
     names = as_list(models)
     if not names or REAL in names:
-        raise ValueError(f"`models` must name one or more candidates, none called {REAL!r}; found {listed(names)}.")
+        raise ValueError(f"`models` must name one or more models, none called {REAL!r}; found {listed(names)}.")
     return names
 
 
