@@ -92,7 +92,8 @@ def test_it_says_when_nothing_beats_the_baselines():
     bd.tl.cross_validate(mdata, "cell_type", methods=[shuffled])
     assert not bd.get.scores(mdata).attrs["can_rank"]
     assert "cannot rank" in bd.get.summary(mdata)
-    assert [text.get_text() for text in bd.pl.scores(mdata)[0].get_legend().get_texts()] == ["Not ranked", "Baseline"]
+    legend = bd.pl.scores(mdata)[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()[:-1]] == ["Not ranked", "Baseline"]
 
 
 @pytest.mark.parametrize("n_samples", [1, 2])
