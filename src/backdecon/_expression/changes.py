@@ -17,8 +17,6 @@ from .table import ALL, SMALLEST_RATE, UNATTRIBUTED
 
 MIN_READS = 10
 MIN_GENES = 20
-_LEAST_ERROR = 1e-12
-"""Below this, one less a probability is rounding, which must not decide the order of the rows."""
 _LISTED_SHARE = 0.01
 _BROAD = 0.7
 """Only a gene whose shares overlap the fractions this much can be seen to change in all types."""
@@ -159,7 +157,7 @@ def false_discovery_rates(probabilities: Floats) -> Floats:
 
     A claim that is more likely false than true cannot hide among the sure ones: it keeps its own chance of error.
     """
-    errors = np.clip(1 - probabilities, _LEAST_ERROR, 1)
+    errors = np.clip(1 - probabilities, 0, 1)
     ordered = np.sort(errors)
     rates = np.cumsum(ordered) / np.arange(1, len(ordered) + 1)
     return np.where(errors < 0.5, rates[np.searchsorted(ordered, errors, side="right") - 1], errors)
