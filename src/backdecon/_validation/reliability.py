@@ -115,7 +115,8 @@ def judge_types(panel: MarkerPanel, bulk: Floats, read: Floats, fractions: Float
 
     def reason(k: int) -> str:
         if support[k] >= RELIABLE:
-            return "its markers rise and fall with it" if has_markers[k] else "the other types' markers bear it out"
+            genes = "markers" if n_markers[k] else "highest genes"
+            return f"its {genes} rise and fall with it" if has_markers[k] else "the other types' markers bear it out"
         is_faint = has_markers[k] and n_markers[k] < FEW_MARKERS
         if is_faint and likeness[k].max() > ALIKE:
             return f"too like {types[likeness[k].argmax()]}"
