@@ -2,6 +2,7 @@
 
 import errno
 import io
+import tracemalloc
 from contextlib import contextmanager
 
 import anndata as ad
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from reference_data import synthetic_bulk, synthetic_cells
+from scipy import sparse
 
 import backdecon as bd
 from backdecon._core import threads
@@ -149,3 +151,16 @@ def test_a_full_temporary_folder_is_named(mdata, monkeypatch):
     with pytest.raises(OSError, match=r"temporary folder .*No space left.*TMPDIR"):
         bd.tl.backward(mdata, "cell_type", subtype_key="subtype", methods=["lsfit"])
     assert file.closed
+
+
+@pytest.mark.parametrize("chosen", [[], [7], [900, 3, 450]])
+def test_scattered_rows_are_read_without_converting_all_indices(chosen):
+    values = np.random.default_rng(0).poisson(1.0, (1000, 500)).astype("float32")
+    matrix = sparse.csr_matrix(values)
+    matrix.indptr = matrix.indptr.astype(np.int64)  # as in a file that was written in parts
+    tracemalloc.start()
+    read = rows.read_rows(matrix, np.array(chosen, int))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    np.testing.assert_array_equal(read.toarray(), values[chosen])
+    assert peak < matrix.indices.nbytes / 10

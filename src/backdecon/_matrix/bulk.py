@@ -214,7 +214,13 @@ def _read(adata: AnnData, layer: str | None, columns: Ints) -> Bulk:
 def _loaded(matrix: Any) -> Matrix:
     matrix = matrix.compute() if is_dask(matrix) else matrix
     matrix = matrix.to_memory() if hasattr(matrix, "to_memory") else matrix
-    return sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix)
+    if not sparse.issparse(matrix):
+        return np.asarray(matrix)
+    values = sparse.csr_array(matrix)
+    if values.nnz <= np.iinfo(values.indices.dtype).max:
+        # With two types of index, SciPy converts the whole matrix for each batch.
+        values.indptr = values.indptr.astype(values.indices.dtype, copy=False)
+    return values
 
 
 def dense(values: Any) -> np.ndarray:

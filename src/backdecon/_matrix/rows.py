@@ -44,6 +44,10 @@ def is_by_gene(matrix: Any) -> bool:
     return _is_csc_file(matrix) and _n_values(matrix) > MAX_VALUES_PER_CHUNK
 
 
+def _is_csr(matrix: Any) -> bool:
+    return sparse.issparse(matrix) and matrix.format == "csr"
+
+
 def _is_csc_file(matrix: Any) -> bool:
     return not sparse.issparse(matrix) and getattr(matrix, "format", None) == "csc"
 
@@ -68,6 +72,8 @@ def scattered_rows(matrix: Any, n: int) -> Ints:
 
 def read_rows(matrix: Any, rows: Ints) -> sparse.csr_array:
     """Copy a few rows, given in ascending order."""
+    if _is_csr(matrix):
+        return sparse.csr_array(_read(matrix, rows)[1:], shape=(len(rows), matrix.shape[1]))
     return sparse.csr_array(_in_memory((matrix if sparse.issparse(matrix) else by_rows(matrix))[rows]))
 
 
@@ -116,8 +122,14 @@ def _n_values(matrix: Any) -> int:
 
 
 def _read(matrix: Any, rows: Rows) -> RawRows:
-    if not (sparse.issparse(matrix) and isinstance(rows, slice)):
+    if not _is_csr(matrix):
         return _whole(matrix[rows], rows)
+    if not isinstance(rows, slice):
+        # If `indices` and `indptr` differ in type, as in many files, SciPy would convert all of them for each block.
+        starts, stops = matrix.indptr[rows], matrix.indptr[rows + 1]
+        pieces = [slice(0), *map(slice, starts.tolist(), stops.tolist())]
+        data, indices = (np.concatenate([values[own] for own in pieces]) for values in (matrix.data, matrix.indices))
+        return RawRows(rows, data, indices, np.append(0, np.cumsum(stops - starts)))
     # Views of the stored arrays: SciPy's slicing would copy them.
     indptr = matrix.indptr[rows.start : rows.stop + 1]
     stored = slice(indptr[0], indptr[-1])
