@@ -185,6 +185,21 @@ def unexplained() -> pd.DataFrame:
     return pd.DataFrame(rows).T
 
 
+def alone() -> pd.DataFrame:
+    """The largest move of a sample's fractions if it is deconvolved without its cohort; six samples of each case."""
+    moves: dict[str, list[float]] = {}
+    for case in cases():
+        case.run()
+        together, bulk = bd.get.proportions(case.mdata).dropna(), case.mdata["bulk"]
+        for name in together.index[:: -(-len(together) // 6)]:
+            one = bd.pp.combine(case.mdata["sc"], bulk[[name]].copy())
+            bd.tl.deconvolve(one, **case.arguments)
+            moves.setdefault(case.group, []).append(
+                (bd.get.proportions(one).loc[name] - together.loc[name]).abs().max()
+            )
+    return pd.DataFrame({group: pd.Series(own).agg(["median", "max"]) for group, own in moves.items()})
+
+
 def intervals() -> pd.DataFrame:
     """Count the measured fractions that lie within the 90% intervals, which are scaled as the estimate is."""
     rows = {}
@@ -220,4 +235,4 @@ def calibration() -> pd.DataFrame:
 
 if __name__ == "__main__":
     sections = [real, settings, retina, pseudobulk, clusters, tissues, leukocytes, unexplained, intervals, calibration]
-    main(__doc__, sections)
+    main(__doc__, [*sections, alone])
