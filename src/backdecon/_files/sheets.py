@@ -1,6 +1,7 @@
 """Tables of text, such as sample sheets, and the types of their columns."""
 
 import re
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from unicodedata import normalize
@@ -97,7 +98,7 @@ def _read_sheet(sheet: Sheet) -> pd.DataFrame:
     if len(rows) < 2:
         return pd.DataFrame()
     at, names = _find_names(rows)
-    table = pd.DataFrame(rows[at + 1 :], dtype=object)
+    table = pd.DataFrame(zip_longest(*rows[at + 1 :]), dtype=object).T
     table = table.reindex(columns=range(max(len(names), table.shape[1])))
     labels = [
         names[i] if i < len(names) and names[i] and names[i] not in names[:i] else f"column_{i + 1}" for i in table

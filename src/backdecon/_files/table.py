@@ -219,7 +219,7 @@ def _read_cells(lines: list[str], n_above: int, header: Header, separator: str, 
                 names=range(width),
                 skipinitialspace=True,
                 converters=dict.fromkeys(labels, str.strip),
-                na_values=GAPS,
+                na_values={i: GAPS for i in range(width) if i not in labels},  # a gene may be called NA
                 keep_default_na=False,
             )
         except pd.errors.ParserError as error:

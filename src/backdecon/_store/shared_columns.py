@@ -12,6 +12,8 @@ def keep_writable(mdata: MuData) -> None:
 
     It joins them anew after each write, and its only switch is global. So that is turned only where it must be.
     """
+    if not hasattr(mudata, "set_options"):  # later versions join nothing, and have no switch
+        return
     tables = [modality.obs for modality in mdata.mod.values()]
     shared = [name for name in tables[0] if len(tables) > 1 and all(name in table for table in tables)]
     if mixed := [name for name in shared if len({_kind(table[name]) for table in tables}) > 1]:
