@@ -10,7 +10,7 @@ from backdecon._core.types import Floats, Ints
 from backdecon._inputs.inputs import Inputs
 from backdecon._matrix.view import BulkView
 from backdecon._reference.reference import Reference
-from backdecon._store.results import FLAGS, Flag
+from backdecon._store.results import FLAGS, UNKNOWN, Flag
 
 from .robust.mixture import measure_known
 from .robust.samples import average_read, by_batch, read
@@ -70,6 +70,12 @@ def screened(
     deviation = np.median(np.abs(np.log(shares / typical))) / _NORMAL_MAD
     is_foreign = shares < min(typical / 2, typical * np.exp(-OUTLYING * deviation))
     return flagged(inputs, bulk.samples[is_foreign], Flag.FOREIGN)
+
+
+def check_unknown_is_free(reference: Reference, *, unknown: bool) -> None:
+    """Refuse a type that has the name of the column which `unknown` adds."""
+    if unknown and UNKNOWN in reference.types:
+        raise ValueError(f"`unknown=True` adds a column {UNKNOWN!r}, and a type has that name. Rename or drop it.")
 
 
 def flagged(inputs: Inputs, samples: Ints, flag: Flag) -> Inputs:

@@ -15,9 +15,9 @@ from backdecon._inputs.inputs import Inputs
 from backdecon._methods import DEFAULT_METHOD
 from backdecon._methods.lineup import Lineup
 from backdecon._methods.run import run_method
-from backdecon._methods.screening import screened
+from backdecon._methods.screening import check_unknown_is_free, screened
 from backdecon._reference.reference import Reference
-from backdecon._store.results import UNKNOWN, Result
+from backdecon._store.results import Result
 
 from .held_out import N_FOLDS, deal_folds
 from .judges import Judge, Jury, bulk_positions, in_columns
@@ -49,8 +49,7 @@ def suited(
     unknown: bool,
 ) -> MatchedReference:
     """Refuse a reference that `deconvolve` would refuse, and flag the samples that it would leave out."""
-    if unknown and UNKNOWN in reference.types:
-        raise ValueError(f"`unknown=True` adds a column {UNKNOWN!r}, and a type has that name. Rename or drop it.")
+    check_unknown_is_free(reference, unknown=unknown)
     panel = scored_panel(inputs, reference, unknown=unknown)
     inputs = screened(inputs, None if unknown else reference, on_all_genes, refuse_tumours=lineup.has_default)
     return MatchedReference(inputs, reference, markers, panel)

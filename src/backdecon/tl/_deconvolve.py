@@ -19,12 +19,12 @@ from backdecon._methods import DEFAULT_METHOD
 from backdecon._methods.choice import UserMethod, check_installed, check_options, find_method, require
 from backdecon._methods.contract import Method
 from backdecon._methods.run import cell_loadings, draw_seed, is_reference_free, run_method
-from backdecon._methods.screening import screened
+from backdecon._methods.screening import check_unknown_is_free, screened
 from backdecon._reference.reference import Reference
 from backdecon._reference.saved import is_saved_reference, signature_to_anndata
 from backdecon._reference.tree import Tree
 from backdecon._store.record import record_call
-from backdecon._store.results import UNKNOWN, check_key, store_result
+from backdecon._store.results import check_key, store_result
 from backdecon._validation.reliability import judge_result, unreliable_types
 
 
@@ -194,8 +194,7 @@ def _check_remainder(
         if unknown or names_malignant:
             raise ValueError(f"`malignant` and `unknown` need a reference's profiles, and {method.name!r} uses none.")
         return
-    if unknown and UNKNOWN in reference.types:
-        raise ValueError(f"`unknown=True` adds a column {UNKNOWN!r}, and a type has that name. Rename or drop it.")
+    check_unknown_is_free(reference, unknown=unknown)
     if unknown and reference.malignant:
         warn(f"The malignant {listed(reference.malignant)} stand for all that the others leave, so nothing is unknown.")
     if reference.malignant and not method.models_malignant:
